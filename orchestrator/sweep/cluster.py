@@ -1,9 +1,7 @@
 """Starts a private Ray or joins a cluster, and tells what its nodes can hold."""
 
-import os
 import signal
 import socket
-import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, chdir, contextmanager
 from pathlib import Path
@@ -21,6 +19,7 @@ from ray._private.state import available_resources_per_node
 from orchestrator.errors import BadInput
 from orchestrator.streams.shards import usable_cores
 from orchestrator.sweep.resources import Node
+from orchestrator.sweep.scratch import scratch_folder
 from orchestrator.sweep.shipping import send_by_value, stage_code
 
 
@@ -32,13 +31,7 @@ def this_machine() -> Node:
 def connected(address: str | None, space_module: ModuleType | None = None) -> Iterator[Path]:
     """Yields a scratch folder that lasts as long as the connection."""
     with ExitStack() as stack:
-        # Not $TMPDIR: Ray's sockets go in here, and their paths must stay under 107 bytes.
-        parent = os.environ.get("RAY_TMPDIR", "/tmp")
-        scratch = Path(
-            stack.enter_context(
-                tempfile.TemporaryDirectory(prefix="lt-", dir=parent, ignore_cleanup_errors=True)
-            )
-        )
+        scratch = stack.enter_context(scratch_folder())
         runtime_env = {"py_modules": stage_code(space_module, scratch / "code")}
         if space_module:
             send_by_value(space_module)

@@ -1,0 +1,43 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from orchestrator.sweep.scratch import scratch_folder
+
+KILLED = """
+import os
+from orchestrator.sweep.scratch import scratch_folder
+with scratch_folder() as folder:
+    print(folder, flush=True)
+    os.kill(os.getpid(), 9)
+"""
+
+
+@pytest.fixture(autouse=True)
+def parent(tmp_path, monkeypatch):
+    monkeypatch.setenv("RAY_TMPDIR", str(tmp_path))
+
+
+def left_by_a_kill():
+    killed = subprocess.run([sys.executable, "-c", KILLED], capture_output=True, text=True)
+    assert killed.returncode == -9, killed.stderr
+    return Path(killed.stdout.strip())
+
+
+def test_a_launch_removes_a_killed_drivers_folder_and_its_own(tmp_path):
+    left = left_by_a_kill()
+    assert list(tmp_path.iterdir()) == [left]
+    with scratch_folder() as ours:
+        assert list(tmp_path.iterdir()) == [ours]
+    assert not list(tmp_path.iterdir())
+
+
+def test_folders_of_live_drivers_users_and_other_hosts_stay(tmp_path, monkeypatch):
+    elsewhere = left_by_a_kill()
+    monkeypatch.setattr("socket.gethostname", lambda: "another-host")
+    (sweep := tmp_path / "lt-my-sweep").mkdir()
+    (sweep / ".lock").touch()
+    with scratch_folder() as live, scratch_folder() as ours:
+        assert set(tmp_path.iterdir()) == {elsewhere, sweep, live, ours}
