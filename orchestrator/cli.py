@@ -4,7 +4,8 @@ import argparse
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from typing import NoReturn
+from io import TextIOWrapper
+from typing import NoReturn, cast
 
 from orchestrator.errors import BadInput, Unfinished
 from orchestrator.stopping import Stop, how_to_resume
@@ -28,6 +29,8 @@ SOURCE_OPTIONS = {
 
 def execute(command: Callable[[Stop], int]) -> NoReturn:
     stop = Stop()
+    # Any class or file name must print, whatever the locale.
+    cast(TextIOWrapper, sys.stdout).reconfigure(encoding="utf-8", errors="surrogateescape")
     try:
         status = command(stop)
     except BaseException as error:

@@ -45,3 +45,14 @@ def test_from_a_folder_of_photos_to_predictions(tmp_path):
     assert "Mean per class" in (tmp_path / "report/results.md").read_text()
     named = [line.split("\t")[1] for line in outputs["predict"].splitlines() if "\t" in line]
     assert len(named) == 14 and set(named) <= set(CLASSES)
+
+
+def test_names_are_the_same_in_an_ascii_locale(tmp_path):
+    for shade, name in enumerate(("寿司", "拉面")):
+        (tmp_path / "photos" / name).mkdir(parents=True)
+        for number in range(5):
+            image = Image.new("RGB", (16, 16), (100 * shade, 20 * number, 0))
+            image.save(tmp_path / f"photos/{name}/{number}.png")
+    env = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    output = Command(tmp_path, "build", "--data=photos", "--tasks=1", "--out=s", env=env).finish()
+    assert "寿司 (4)" in output and "拉面 (4)" in output

@@ -86,4 +86,5 @@ def _has_folders(folder: Path) -> bool:
 
 
 def _class_name(folder: Path) -> str:
-    return composed(folder.name.encode(errors="replace").decode())
+    """Bytes that are not UTF-8 are spelt out, so that two such names never become one class."""
+    return composed(folder.name.encode(errors="surrogateescape").decode(errors="backslashreplace"))

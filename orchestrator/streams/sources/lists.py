@@ -20,6 +20,8 @@ SPACED = re.compile(rf'"?(.*?(?:{IMAGE_END}))"?\s+"?(.*?)"?', re.IGNORECASE)
 LABEL_HEADING = re.compile("label|class|categor|target", re.IGNORECASE)
 NO_LABEL = re.compile(r"|-1|NaN|<NA>|NULL|[Nn]/[Aa]|#N/A|#[A-Z/0]+[!?]")
 """What data sets, data frames and spreadsheets write where there is none."""
+NO_NUMBER = ("nan", "na", "none", "null")
+"""What Python and R write for a missing number. Among names, these can be classes."""
 LAYOUTS = ("{path}", "{list}/{path}", "{label}/{path}", "{list}/{label}/{path}") + tuple(  # noqa: RUF005
     f"{images}/{rest}" for images in ("Images", "images") for rest in ("{path}", "{label}/{path}")
 )
@@ -64,7 +66,7 @@ def read(files: Mapping[str, Path], folder: Path, recipe: LongTail) -> Listing:
             replace(line, path=line.path.removeprefix(prefix).lstrip("/"))
             if prefix and line.path.startswith(prefix)
             else line
-            for line in _parse(file, recipe, listing.problems)
+            for line in _labelled([*_parse(file, recipe, listing.problems)], listing.problems)
         ]
         layout = _choose_layout(root, file, lines)
         listing.entries += [
@@ -109,6 +111,18 @@ def _parse(file: Path, recipe: LongTail, problems: list[str]) -> Iterator[Line]:
             problems.append(f"{where} has more columns than the first: {line[:200]!r}")
         else:
             yield Line(where, cells[image].replace("\\", "/"), cells[label])
+
+
+def _labelled(lines: list[Line], problems: list[str]) -> list[Line]:
+    kept = [line for line in lines if line.label.lower() not in NO_NUMBER]
+    if not kept or not all(_class_name(line.label).isdecimal() for line in kept):
+        return lines
+    problems += [
+        f"{line.where} has no label: {line.label!r} stands among numbers"
+        for line in lines
+        if line.label.lower() in NO_NUMBER
+    ]
+    return kept
 
 
 def _separator(line: str) -> str | None:

@@ -214,6 +214,23 @@ def test_labels_that_look_alike_are_one_class(tmp_path):
     ]
 
 
+def test_folders_named_in_another_encoding_stay_apart(tmp_path):
+    root = write_images(tmp_path / "a")
+    for label, name in (("2", "лиса"), ("7", "волк")):  # As a zip file from Windows leaves them.
+        for split in COUNTS:
+            (root / split / label).rename(root / split / os.fsdecode(name.encode("cp1251")))
+    manifest = build(root)
+    assert len(set(manifest.classes)) == 3 and sorted(manifest.train_counts) == [2, 3, 5]
+
+
+@pytest.mark.parametrize("word", ["nan", "NA", "None", "null"])
+def test_a_word_for_no_value_is_a_class_only_among_names(tmp_path, word):
+    with pytest.raises(BadInput, match=f"line 2 has no label: '{word}' stands among numbers"):
+        build(list_with(tmp_path / "a", ["1", word, "2.0"]))
+    named = load_source(LongTail(list_with(tmp_path / "b", ["1", word, "rice"])))
+    assert set(named.classes) == {"1", word, "rice"}
+
+
 @pytest.mark.parametrize("mark", ["-1", "NaN", "n/a", "#N/A", "#DIV/0!", "#NAME?"])
 def test_a_mark_for_no_value_is_not_a_class(tmp_path, mark):
     with pytest.raises(BadInput, match="line 2 is cut off or has no label"):
