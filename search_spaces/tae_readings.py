@@ -1,4 +1,4 @@
-"""TaE at ratio 0.01: β, γ and two of the paper's open points, on three tasks at 30 epochs."""
+"""TaE at ratio 0.01: β, γ and five of the paper's open points, on three tasks at 30 epochs."""
 
 from orchestrator import Final, LongTail, Space
 
@@ -14,6 +14,9 @@ space = Space(
         {"new_rows": "class_mean"},
         {"new_class_factor": "off"},
         {"new_class_factor": "off", "gamma2": 0.1, "gamma3": 0.1},
+        {"new_class_factor": "off", "head_epochs": 10},
+        {"new_class_factor": "off", "expansion": "in_place"},
+        {"new_class_factor": "off", "selection": "magnitude"},
     ],
     tune_tasks=3,
     final=Final(settings=[{"epochs": 50}]),
