@@ -114,14 +114,11 @@ def _parse(file: Path, recipe: LongTail, problems: list[str]) -> Iterator[Line]:
 
 
 def _labelled(lines: list[Line], problems: list[str]) -> list[Line]:
+    missing = [line for line in lines if line.label.lower() in NO_NUMBER]
     kept = [line for line in lines if line.label.lower() not in NO_NUMBER]
-    if not kept or not all(_class_name(line.label).isdecimal() for line in kept):
+    if not (missing and kept and all(_class_name(line.label).isdecimal() for line in kept)):
         return lines
-    problems += [
-        f"{line.where} has no label: {line.label!r} stands among numbers"
-        for line in lines
-        if line.label.lower() in NO_NUMBER
-    ]
+    problems += [f"{one.where} has no label: {one.label!r} stands among numbers" for one in missing]
     return kept
 
 
