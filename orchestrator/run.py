@@ -35,7 +35,7 @@ def main(stop: Stop) -> int:
     from orchestrator.runs.own import load_method, recorded_method
     from orchestrator.runs.record import LOG, RECORD, read_record
     from orchestrator.runs.run import RunOptions
-    from orchestrator.runs.settings import make_config
+    from orchestrator.runs.settings import first_defaults, make_config
     from orchestrator.runs.spec import RunSpec
     from orchestrator.storage import Location
     from orchestrator.streams.stream import Stream
@@ -45,7 +45,8 @@ def main(stop: Stop) -> int:
         model = read_record(file if file.is_file() else file / RECORD)
         if model is None:
             raise BadInput(f"{file} is not a readable {RECORD}.")
-        method, values = recorded_method(model.method, model.config, arguments.code), model.config
+        method = recorded_method(model.method, model.config, arguments.code)
+        values = first_defaults(method) | model.config
     else:
         method, values = load_method(arguments.method, arguments.code), {}
     values |= dict(arguments.set)

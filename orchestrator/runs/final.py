@@ -1,6 +1,5 @@
 """A final run on its own, scored on test."""
 
-from dataclasses import asdict
 from typing import Any
 
 from orchestrator.errors import BadInput
@@ -8,6 +7,7 @@ from orchestrator.locks import locked
 from orchestrator.runs.folder import tidy
 from orchestrator.runs.record import RECORD, Record, changed_modules, differences, read_record
 from orchestrator.runs.run import Run, RunOptions
+from orchestrator.runs.settings import first_defaults
 from orchestrator.runs.spec import RunSpec
 from orchestrator.stopping import Stop
 from orchestrator.storage import Location
@@ -37,7 +37,7 @@ def run_final(
 
 def _check_same_run(earlier: Record, spec: RunSpec, out: Location, accept_code: bool) -> None:
     def identity(record: Record) -> dict[str, Any]:
-        settings = asdict(spec.method.Config()) | record.config
+        settings = first_defaults(spec.method) | record.config
         return settings | {
             "seed": record.seed,
             "the stream": record.fingerprint[:12],

@@ -16,7 +16,7 @@ from orchestrator.runs.folder import read_checkpoints
 from orchestrator.runs.own import Code, recorded_method
 from orchestrator.runs.pretrained import without_reading_weights
 from orchestrator.runs.record import RECORD, read_record
-from orchestrator.runs.settings import make_config
+from orchestrator.runs.settings import first_defaults, make_config
 from orchestrator.storage import Location
 from orchestrator.streams.images import EXTENSIONS, UNREADABLE, to_pixels, why_unreadable
 from orchestrator.streams.sources.folders import walk
@@ -56,7 +56,8 @@ class Predictor:
         self.record = record
         self.classes: list[str] = record.stream["classes"]
         method = recorded_method(record.method, record.config, code)
-        config = make_config(method, record.config | {"precision": record.precision})
+        settings = first_defaults(method) | record.config | {"precision": record.precision}
+        config = make_config(method, settings)
         with without_reading_weights(config.backbone):
             self.engine = Engine(
                 method,

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from orchestrator.errors import BadInput
+from orchestrator.runs.defaults import changes
 from orchestrator.storage import Location
 
 FORMAT = 1
@@ -23,7 +24,7 @@ class Record:
     method: str
     config: dict[str, Any]
     chosen: dict[str, Any]
-    """The part of `config` that departs from the defaults."""
+    """The part of `config` that departs from today's defaults."""
     seed: int
     fingerprint: str
     split: str
@@ -70,6 +71,20 @@ class Record:
     """The stream's manifest, without its list of files."""
     class_correct: list[list[int]] = field(default_factory=list)
     """After each task, the correct predictions for each class seen so far."""
+
+    def __post_init__(self) -> None:
+        """JSON has no tuples, and an earlier version had other defaults and fewer fields."""
+        changed = changes(self.method)
+        config = {name: change.first for name, change in changed.items()} | self.config
+        self.config = {
+            name: tuple(config[name]) if isinstance(config[name], list) else config[name]
+            for name in self.config | config
+        }
+        self.chosen = {
+            name: value
+            for name, value in self.config.items()
+            if (value != changed[name].today if name in changed else name in self.chosen)
+        }
 
     @property
     def finished(self) -> bool:

@@ -14,6 +14,7 @@ from algos import METHODS
 from algos.config import Config, OneOf, Range
 from algos.learner import Learner
 from orchestrator.errors import BadInput, is_number, unknown
+from orchestrator.runs.defaults import CHANGED
 from orchestrator.runs.pretrained import register_if_pretrained
 
 YES_OR_NO = {"true": True, "yes": True, "on": True, "1": True} | {
@@ -44,6 +45,16 @@ def find_method(method: object) -> type[Learner]:
 
 def method_name(method: type[Learner]) -> str:
     return next((name for name, known in METHODS.items() if known is method), method.__name__)
+
+
+def first_defaults(method: type[Learner]) -> dict[str, Any]:
+    """What IDs are hashed against, and what a field was for a record that lacks it."""
+    defaults = dataclasses.asdict(method.Config())
+    for name in defaults:
+        owner = next((base for base in method.Config.__mro__ if name in vars(base)), object)
+        if owner.__module__.startswith("algos.") and name in CHANGED.get(owner.__name__, ()):
+            defaults[name] = CHANGED[owner.__name__][name].first
+    return defaults
 
 
 def make_config(method: type[Learner], values: Mapping[str, Any]) -> Config:
@@ -95,6 +106,10 @@ def _convert(name: str, kind: Any, value: Any) -> Any:
         return value
     if origin is Literal:
         return _choose(name, arguments, value)
+    if origin is tuple and arguments[1:] == (...,):
+        parts = value.strip("[]() ,").split(",") if isinstance(value, str) else value
+        parts = parts if isinstance(parts, list | tuple) else [parts]
+        return tuple(_convert(name, arguments[0], part) for part in parts if part != "")
     if kind is bool:
         if str(value).lower() not in YES_OR_NO:
             raise BadInput(f"{name} must be true or false, not {value!r}.")

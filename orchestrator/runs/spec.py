@@ -9,7 +9,7 @@ from algos.engine import Engine
 from algos.hardware import Hardware
 from algos.learner import Learner
 from orchestrator.runs.record import PRETRAINED, Record, short_hash
-from orchestrator.runs.settings import method_name
+from orchestrator.runs.settings import first_defaults, method_name
 from orchestrator.streams.manifest import Manifest
 
 
@@ -30,20 +30,22 @@ class RunSpec:
 
     @property
     def chosen(self) -> dict[str, Any]:
-        defaults = asdict(self.method.Config())
-        return {
-            name: value for name, value in asdict(self.config).items() if value != defaults[name]
-        }
+        return self._departures(asdict(self.method.Config()))
 
     @cached_property
     def id(self) -> str:
-        # Only what departs from the defaults, so that a new field leaves existing IDs alone.
-        what = [method_name(self.method), self.chosen, self.seed]
+        # Against the first defaults, so that neither a new field nor a new default moves an ID.
+        what = [method_name(self.method), self._departures(first_defaults(self.method)), self.seed]
         return short_hash([*what, self.stream.fingerprint, self.split, self.tasks])
 
     @property
     def planned_steps(self) -> int:
         return sum(self.config.planned_steps(self.stream.trained_counts(self.split)[: self.tasks]))
+
+    def _departures(self, defaults: dict[str, Any]) -> dict[str, Any]:
+        return {
+            name: value for name, value in asdict(self.config).items() if value != defaults[name]
+        }
 
     def new_engine(self, hardware: Hardware, **options: Any) -> Engine:
         return Engine(
