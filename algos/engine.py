@@ -1,16 +1,21 @@
 """The one training loop. It owns stepping, precision, randomness and the safe points."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from algos.config import Config
-from algos.data import Rows
-from algos.graphs import Captured, Pass
+from algos.data import Batch, Rows
+from algos.graphs import Captured, Step
 from algos.hardware import Hardware
 from algos.learner import Do, Fit, Learner, Task, TaskInfo
+from algos.parts.average import averaged_state, blend
+from algos.parts.folding import Folds, folding
+from algos.parts.tensors import each
 from algos.randomness import Random
 from algos.stepper import Carried, Stepper
 
@@ -44,7 +49,7 @@ class Engine:
         most_steps: int | None = None,
     ) -> None:
         """`most_steps` cuts every `Fit` short, for rehearsals that measure time or memory."""
-        self.hardware, self._note, self._most_steps = hardware, note, most_steps
+        self.hardware, self._note, self.most_steps = hardware, note, most_steps
         self.cursor = Cursor()
         self.steps_done = 0
         self.action_is_next = False
@@ -57,6 +62,9 @@ class Engine:
         self._steppers: list[Stepper] = []
         self._loaded_optimizers: list[dict[str, Any]] = []
         self._carried: Carried = {}
+        self._average: list[Tensor] = []
+        self._folds: Folds = {}
+        """For `predict`. Whatever may change a weight empties it."""
         with Random(seed).as_global("construct", 0, hardware.device):
             self.learner = method(config, image_size)
 
@@ -66,7 +74,9 @@ class Engine:
         task = Task(self._infos[self.cursor.task], data)
         while self.cursor.phase < len(phases := self.learner.phases(task)):
             phase = phases[self.cursor.phase]
-            random = Random(self._seed, self.cursor.task, self.cursor.phase)
+            # By name, so that an ablation which drops a phase leaves the others' draws alone.
+            namesakes = sum(one.name == phase.name for one in phases[: self.cursor.phase])
+            random = Random(self._seed, self.cursor.task, phase.name, namesakes)
             self.action_is_next = isinstance(phase, Do)
             if isinstance(phase, Do):
                 yield self.cursor
@@ -80,10 +90,14 @@ class Engine:
     def finish_task(self) -> None:
         self.cursor = Cursor(self.cursor.task + 1)
 
+    def scores(self, images: Tensor) -> Tensor:
+        if self.learner.training:
+            self.learner.eval()
+        with torch.no_grad(), self.hardware.in_use(), folding(self._folds):
+            return self.learner(images)
+
     def predict(self, images: Tensor) -> Tensor:
-        self.learner.eval()
-        with torch.no_grad(), self.hardware.autocast():
-            scores = self.learner(images)
+        scores = self.scores(images)
         if scores.isnan().any():
             raise Diverged(f"the scores are NaN after task {self.cursor.task + 1}")
         return scores.argmax(1)
@@ -97,6 +111,7 @@ class Engine:
             "learner": self.learner.state_dict(),
             "optimizers": optimizers or self._loaded_optimizers,
             "carried": self._carried,
+            "average": self._average,
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
@@ -105,62 +120,94 @@ class Engine:
         self.cursor = Cursor(*state["cursor"])
         self.steps_done = state["steps_done"]
         self._loaded_optimizers, self._carried = state["optimizers"], state["carried"]
+        self._average = [one.to(self.hardware.device) for one in state.get("average", [])]
 
     def _grow_to(self, tasks: int) -> None:
-        device = self.hardware.device
+        device, self._folds = self.hardware.device, {}
         for info in self._infos[self._grown : tasks]:
             with Random(self._seed, info.index).as_global("grow", 0, device):
                 self.learner.grow(info)
             self.learner.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+            self.learner.eval()
             self._grown += 1
 
     def _do(self, phase: Do, task: Task, random: Random) -> None:
         self.learner.eval()
-        with (
-            torch.no_grad(),
-            self.hardware.autocast(),
-            random.as_global("action", 0, self.hardware.device),
-        ):
+        with torch.no_grad(), self._training(random, "action", 0, {}):
             phase.action(task, random)
+        self.learner.eval()
 
     def _fit(self, fit: Fit, random: Random) -> Iterator[Cursor]:
-        self._steppers = [Stepper(update, self.hardware, self._capture) for update in fit.updates]
-        names: dict[Tensor, str] = {
-            weight: name for name, weight in self.learner.named_parameters()
-        }
-        for stepper in self._steppers:
-            stepper.skip_unselected()
-            stepper.take_over(self._carried, names)
-        for stepper, state in zip(self._steppers, self._loaded_optimizers, strict=False):
-            stepper.optimizer.load_state_dict(state)
+        learner, folds = self.learner, Folds()
+        names: dict[Tensor, str] = {weight: name for name, weight in learner.named_parameters()}
+        self._steppers = [Stepper(update, self.hardware.device) for update in fit.updates]
+        for stepper, saved in zip_longest(self._steppers, self._loaded_optimizers):
+            stepper.start(self._carried, names, saved)
         self._loaded_optimizers = []
+        trained = dict.fromkeys(weight for update in fit.updates for weight in update.parameters)
+        averaged = averaged_state(learner, trained) if fit.average else []
+        self._average = self._average or [tensor.detach().clone() for tensor in averaged]
         losses = torch.zeros((), device=self.hardware.device)
-        for step in range(fit.steps)[self.cursor.step : self._most_steps]:
+        take_step = self._step_of(fit, losses)
+        for step in range(fit.steps)[self.cursor.step : self.most_steps]:
             yield self.cursor
-            if not self.learner.training:
-                self.learner.train()
-            with random.as_global("step", step, self.hardware.device):
-                with self.hardware.autocast():
-                    batch = fit.feed(step, random)
+            if not learner.training:
+                learner.train()
+            with self._training(random, "step", step, folds):
                 for stepper in self._steppers:
-                    losses += stepper.step(batch, step)
+                    stepper.set_rate(step)
+                take_step(fit.feed(step, random))
+                blend(self._average, averaged, fit.average, step + 1)
                 if fit.after_step:
-                    with self.hardware.autocast():
-                        fit.after_step(step, random)
+                    fit.after_step(step, random)
             self.cursor = self.cursor._replace(step=step + 1)
             self.steps_done += 1
             if self.cursor.step % STEPS_BETWEEN_CHECKS == 0 or self.cursor.step == fit.steps:
                 self._check_finite(losses, fit)
+        each("copy_", averaged, self._average)
         for stepper in self._steppers:
             stepper.hand_on(self._carried, names)
-        self._steppers = []
-        self.learner.eval()
+        self._steppers, self._average = [], []
+        learner.eval()
 
-    def _capture(self, eager: Pass) -> Pass:
-        config, record = self.learner.config, self.hardware.recorder
-        if record and config.cuda_graphs and self.learner.STATIC_LOSSES:
-            return Captured(eager, self.learner, record, config.deterministic, self._note)
-        return eager
+    def _step_of(self, fit: Fit, losses: Tensor) -> Step:
+        """All that is done with a batch, as a CUDA graph where that can be."""
+        learner, steppers, config = self.learner, self._steppers, self.learner.config
+        prepare = fit.prepare or (lambda batch: batch)
+
+        def update(batch: Batch) -> None:
+            for stepper in steppers:
+                losses.add_(stepper.step(batch))
+
+        def whole(batch: Batch) -> None:
+            update(prepare(batch))
+
+        def state() -> list[Tensor]:
+            buffers = [buffer for buffer in learner.buffers() if buffer.dtype != torch.uint8]
+            moments = [tensor for stepper in steppers for tensor in stepper.state()]
+            return [losses, *learner.parameters(), *buffers, *moments]
+
+        if not (
+            self.hardware.device.type == "cuda" and config.cuda_graphs and learner.STATIC_LOSSES
+        ):
+            return whole
+        if not all(stepper.capturable for stepper in steppers):
+            self._note(f"'{fit.name}' runs without CUDA graphs, which its optimiser cannot be in.")
+            return whole
+        if fit.capture_prepare:
+            return Captured(whole, state, config.deterministic, self._note)
+        captured = Captured(update, state, config.deterministic, self._note)
+        return lambda batch: captured(prepare(batch))
+
+    @contextmanager
+    def _training(self, random: Random, purpose: str, index: int, folds: Folds) -> Iterator[None]:
+        self._folds = {}
+        with (
+            self.hardware.in_use(),
+            folding(folds, everything=False),
+            random.as_global(purpose, index, self.hardware.device),
+        ):
+            yield
 
     def _check_finite(self, losses: Tensor, fit: Fit) -> None:
         sums = [losses, *(weight.detach().sum() for weight in self.learner.parameters())]

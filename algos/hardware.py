@@ -3,26 +3,28 @@
 import ctypes
 import os
 import platform
+import re
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 import torch
 
 from algos.config import Config
-from algos.graphs import Recorder, record_on_cuda
+from algos.parts.precision import cpu_has_bf16, running_in
+
+# On a full GPU, making a context or a library's handle fails with these, as plain RuntimeErrors.
+NO_ROOM = re.compile(
+    r"CUDA error: out of memory|CU[A-Z]+_STATUS_(ALLOC_FAILED|NOT_INITIALIZED|\w*ALLOCATION_FAILED)"
+)
 
 
 @dataclass(frozen=True)
 class Hardware:
     device: torch.device
     precision: str
-    recorder: Recorder | None = None
 
-    def autocast(self) -> AbstractContextManager[object]:
-        # A cached cast made with gradients off would cut the graph of a later pass.
-        return torch.autocast(
-            self.device.type, torch.bfloat16, enabled=self.precision == "bf16", cache_enabled=False
-        )
+    def in_use(self) -> AbstractContextManager[None]:
+        return running_in(self.precision)
 
     def describe(self) -> dict[str, str | int]:
         on_gpu = self.device.type == "cuda"
@@ -49,13 +51,27 @@ def prepare(config: Config, device_type: str) -> Hardware:
         # That would also fill every new tensor, which takes a kernel each and fixes no result.
         torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
         torch.backends.cudnn.benchmark = not config.deterministic
+        torch.backends.cudnn.allow_tf32 = False  # Or fp32 would keep 10 bits of its 23.
     elif platform.libc_ver()[0] == "glibc":
         _keep_freed_memory()
     precision: str = config.precision
     if precision == "auto":
         precision = "bf16" if _has_native_bf16(device_type) else "fp32"
-    recorder = record_on_cuda if device_type == "cuda" else None
-    return Hardware(torch.device(device_type), precision, recorder)
+    return Hardware(torch.device(device_type), precision)
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    return isinstance(error, torch.OutOfMemoryError) or bool(NO_ROOM.search(str(error)))
+
+
+def explain(error: BaseException) -> str:
+    operator, found, _ = str(error).partition(" does not have a deterministic implementation")
+    if found:
+        return (
+            f"{operator} has no deterministic kernel on this GPU. Pass --set deterministic=false; "
+            "a resumed run then differs from an unbroken one in its last bits"
+        )
+    return f"{type(error).__name__}: {error}"
 
 
 def _keep_freed_memory() -> None:
@@ -68,4 +84,4 @@ def _keep_freed_memory() -> None:
 def _has_native_bf16(device_type: str) -> bool:
     if device_type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.cpu._is_avx512_bf16_supported()
+    return cpu_has_bf16()

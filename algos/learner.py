@@ -57,13 +57,18 @@ class Update:
 
 @dataclass(frozen=True, kw_only=True)
 class Fit:
-    """Steps in training mode: feed a batch, apply each update in turn, then `after_step`."""
+    """Steps in training mode: `feed`, `prepare`, each update in turn, then `after_step`."""
 
     name: str
     steps: int
     feed: Callable[[int, Random], Batch]
+    prepare: Callable[[Batch], Batch] | None = None
+    """Work on the batch that needs only the device, and so can be part of the step's CUDA graph."""
+    capture_prepare: bool = True
     updates: Sequence[Update]
     after_step: Callable[[int, Random], None] | None = None
+    average: float = 0.0
+    """End on a moving average of what is trained, with this decay per step."""
 
 
 class Learner(nn.Module):
@@ -72,8 +77,7 @@ class Learner(nn.Module):
     Config: ClassVar[type[config.Config]]
     STATIC_LOSSES: ClassVar[bool] = False
     """A promise that lets steps run as CUDA graphs: within a `Fit`, whatever a loss reads is in
-    the batch, is a tensor that is updated in place, or is constant. So is any network that it runs
-    in evaluation mode with gradients off."""
+    the batch, is a tensor that is updated in place, or is constant."""
 
     def __init__(self, config: Any, image_size: int) -> None:
         super().__init__()

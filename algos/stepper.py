@@ -1,46 +1,64 @@
 """An `Update` and its optimiser, for the length of one `Fit`."""
 
-from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from algos.data import Batch
-from algos.graphs import Outputs, Pass
-from algos.hardware import Hardware
 from algos.learner import Update
+from algos.parts.muon import Muon
+from algos.parts.tensors import each
 
 Carried = dict[str, dict[str, Any]]
 """By an update's name and then a parameter's: the parameter's shape and optimiser state."""
 
+FUSED = (torch.optim.SGD, torch.optim.Adam, torch.optim.AdamW, Muon)
+
 
 class Stepper:
-    def __init__(
-        self, update: Update, hardware: Hardware, capture: Callable[[Pass], Pass] | None = None
-    ) -> None:
+    def __init__(self, update: Update, device: torch.device) -> None:
         self.optimizer = update.optimizer(update.parameters)
-        self._update, self._hardware = update, hardware
-        self._pass = capture(self._forward_backward) if capture else self._forward_backward
+        self._update, self._device = update, device
         self._masked: list[Tensor] = [weight for weight, _ in update.masks]
         self._moves = [mask.to(weight.dtype) for weight, mask in update.masks]
-        self._held = [weight.detach().masked_fill(mask, 0) for weight, mask in update.masks]
-        self._trained = list(update.parameters)
+        # In place, which keeps the layout. With another, each tensor would take its own kernel.
+        self._held = [
+            weight.detach().clone().masked_fill_(mask, 0) for weight, mask in update.masks
+        ]
+        still = {weight for weight, mask in update.masks if not mask.any()}
+        self._trained = [one for one in update.parameters if one.requires_grad and one not in still]
+        self._rates: dict[int, float] = {}
+        self.capturable = False
+        """Whether all that the optimiser's step reads is on the GPU, as a graph needs."""
 
-    def skip_unselected(self) -> None:
-        """Work out no gradient for a parameter that may not move at all. This reads the device."""
-        still = {weight for weight, mask in self._update.masks if not mask.any()}
-        self._trained = [weight for weight in self._trained if weight not in still]
-
-    def take_over(self, carried: Carried, names: dict[Tensor, str]) -> None:
+    def start(self, carried: Carried, names: dict[Tensor, str], saved: Any = None) -> None:
+        """Take over from the update that this one continues, or from a checkpoint."""
         earlier = carried.pop(self._update.continues, {}) if self._update.continues else {}
-        whole = self.optimizer.state_dict()
+        whole = saved or self.optimizer.state_dict()
         for index, weight in enumerate(self._update.parameters):
             shape, state = earlier.get(names[weight], (None, None))
-            if shape == list(weight.shape):
+            if shape == list(weight.shape) and not saved:
                 whole["state"][index] = state
-        if whole["state"]:
-            self.optimizer.load_state_dict(whole)
+        if type(self.optimizer) in FUSED:
+            # From this device's choices, and not those of the one that saved.
+            whole["param_groups"] = self.optimizer.state_dict()["param_groups"]
+            if self._device.type == "cuda":
+                self._fuse(whole)
+        self.optimizer.load_state_dict(whole)
+
+    def _fuse(self, whole: dict[str, Any]) -> None:
+        if any(group.get("dampening") for group in whole["param_groups"]):
+            return
+        weights = [weight for group in self.optimizer.param_groups for weight in group["params"]]
+        for group in whole["param_groups"]:
+            rate = torch.full((), float(group["lr"]), device=self._device)
+            group.update(lr=rate, fused=True, foreach=False, capturable=True)
+            for index in group["params"] if group.get("momentum") else ():
+                # The fused SGD wants a buffer for all weights or for none.
+                zeros = {"momentum_buffer": torch.zeros_like(weights[index])}
+                whole["state"].setdefault(index, zeros)
+        self.capturable = True
 
     def hand_on(self, carried: Carried, names: dict[Tensor, str]) -> None:
         if self._update.continues:
@@ -49,29 +67,31 @@ class Stepper:
                 for weight, state in self.optimizer.state.items()
             }
 
-    def step(self, batch: Batch, step: int) -> Tensor:
-        if self._update.rate:
-            rates = self._update.rate(step)
-            for index, group in enumerate(self.optimizer.param_groups):
-                group["lr"] = rates[index] if isinstance(rates, tuple) else rates
-        loss, *gradients = self._pass(batch)
-        for weight, gradient in zip(self._trained, gradients, strict=True):
-            weight.grad = gradient
-        with self._hardware.autocast():  # For optimisers that multiply matrices.
-            self.optimizer.step()
-        self.optimizer.zero_grad()
-        if self._masked:
-            # Masking the gradient would still let weight decay and momentum move the other entries.
-            with torch.no_grad():
-                torch._foreach_mul_(self._masked, self._moves)
-                torch._foreach_add_(self._masked, self._held)
-        assert loss is not None
-        return loss
+    def state(self) -> list[Tensor]:
+        values = (value for state in self.optimizer.state.values() for value in state.values())
+        return [value for value in values if isinstance(value, Tensor) and value.is_cuda]
 
-    def _forward_backward(self, batch: Batch) -> Outputs:
-        with self._hardware.autocast():
-            loss = torch.stack([term.float() for term in self._update.loss(batch).values()]).sum()
-        loss.backward(inputs=self._trained)
-        gradients = [weight.grad for weight in self._trained]
-        self.optimizer.zero_grad()
-        return [loss.detach(), *gradients]
+    def set_rate(self, step: int) -> None:
+        if not self._update.rate:
+            return
+        rates = self._update.rate(step)
+        for index, group in enumerate(self.optimizer.param_groups):
+            rate = rates[index] if isinstance(rates, tuple) else rates
+            if not self.capturable:
+                group["lr"] = rate
+            elif rate != self._rates.get(index):
+                group["lr"].fill_(rate)
+                self._rates[index] = rate
+
+    def step(self, batch: Batch) -> Tensor:
+        loss = torch.stack([term.float() for term in self._update.loss(batch).values()]).sum()
+        try:
+            if self._trained:
+                loss.backward(inputs=self._trained)
+            self.optimizer.step()
+        finally:
+            self.optimizer.zero_grad()
+        # Masking the gradient would still let weight decay and momentum move the other entries.
+        each("mul_", self._masked, self._moves)
+        each("add_", self._masked, self._held)
+        return loss.detach()

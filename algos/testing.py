@@ -88,6 +88,7 @@ def small_engine(
     **settings: Any,
 ) -> Engine:
     small = {name: value for name, value in SMALL.items() if hasattr(method.Config, name)}
+    small |= method.Config.CHECKED_WITH
     config = method.Config(**{**small, "lr": min(0.02, method.Config.lr), **settings})
     return Engine(
         method,

@@ -6,13 +6,13 @@ It scores on test, so it may explain a result but never choose a setting.
 """
 
 import argparse
-from operator import attrgetter
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from algos.bases import RecipeLearner
 from algos.data import Reader, Rows
 from algos.parts.features import Encoder, encode
 from algos.parts.heads import MemoryReadout
@@ -21,15 +21,6 @@ from orchestrator.storage import Location
 from orchestrator.streams.stream import Stream
 
 COLUMNS = ("Method", "Final", "Last task's share", "Task told", "Class mean", "LDA", "Under 5")
-FEATURES = {
-    "delta": "features",
-    "der": "branches",
-    "foster": "features",
-    "ltcil": "backbone",
-    "memo": "features",
-    "scr": "encoder",
-    "tae": "branches",
-}
 
 
 def percent(hits: Tensor) -> str:
@@ -69,11 +60,10 @@ def diagnose(stream: Stream, run: str) -> list[str]:
         engine.hardware.device,
     )
     learner, sizes = engine.learner.eval(), record.stream["task_sizes"][: record.tasks]
-    with torch.no_grad(), engine.hardware.autocast():
+    with torch.no_grad(), engine.hardware.in_use():
         cells = [f"`{record.method}`", *of_scores(*encode(learner, test), sizes)]
-        if memory := getattr(learner, "memory", None):
-            encoder = attrgetter(FEATURES.get(record.method, "network.backbone"))(learner)
-            return cells + of_memory(encoder, memory, test, sum(sizes))
+        if isinstance(learner, RecipeLearner) and (memory := getattr(learner, "memory", None)):
+            return cells + of_memory(learner.test_features, memory, test, sum(sizes))
     return [*cells, "", "", ""]
 
 

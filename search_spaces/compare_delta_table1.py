@@ -3,7 +3,7 @@
 from orchestrator import Final, LongTail, Space
 
 streams = [LongTail("cifar100", ratio=0.01, tasks=tasks) for tasks in (20, 10)]
-one_epoch = {"first_epochs": 1, "epochs": 1, "batch_size": 16}
+one_epoch = {"first_epochs": 1, "epochs": 1, "batch_size": 16, "backbone": "reduced_resnet18"}
 
 space = Space(
     method=["onpro", "scr", "aser", "prs", "cbrs", "gss", ("ltcil", one_epoch), "er", "delta"],

@@ -5,23 +5,13 @@ It keeps one pass, batch 16 and 2,000 stored images. Add --set pairing=3 for a l
 
 from ray import tune
 
+from algos.presets import DELTA_PLUS
 from orchestrator import Final, LongTail, Space
 
 space = Space(
     method="delta",
     stream=LongTail("cifar100", ratio=0.01, tasks=20),
-    params={
-        "backbone": "slim_resnet18",
-        "projection": 0,
-        "stage2": False,  # It trains the linear head only, which the read-out replaces.
-        "optimizer": "muon",
-        "lr": tune.grid_search([3e-3, 8e-3]),
-        "memory": "balanced",
-        "weight_average": 0.97,
-        "readout": "lda",
-        "test_flip": True,
-        "pairing": 1,
-        "view": tune.grid_search(["scr", "light"]),
-    },
+    params=DELTA_PLUS
+    | {"lr": tune.grid_search([3e-3, 8e-3]), "view": tune.grid_search(["scr", "light"])},
     final=Final(seeds=range(5)),
 )

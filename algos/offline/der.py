@@ -5,39 +5,36 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
-import torch.nn.functional as F
 from torch import Tensor
 
-from algos.config import CEdOption, OfflineConfig
+from algos.bases import Herding
+from algos.config import CEdOption, OfflineConfig, OfflineRecipe
 from algos.data import Batch, Joined
-from algos.learner import Do, Fit, Learner, Task, TaskInfo
+from algos.learner import Do, Fit, Task, TaskInfo
 from algos.parts import recipe
 from algos.parts.backbones import make_backbone
 from algos.parts.branches import SparseBranches
 from algos.parts.centroids import OptionalCEd
 from algos.parts.heads import GrowingLinear
-from algos.parts.losses import old_as_one, weighted_cross_entropy
-from algos.parts.memory import Exemplars
+from algos.parts.losses import auxiliary_loss
 from algos.randomness import Random
 
 
 @dataclass(frozen=True, kw_only=True)
-class DERConfig(CEdOption, OfflineConfig):
+class DERConfig(CEdOption, OfflineRecipe, OfflineConfig):
     pass
 
 
-class DER(Learner):
+class DER(Herding):
     Config = DERConfig
-    STATIC_LOSSES = True
     config: DERConfig
 
     def __init__(self, config: DERConfig, image_size: int) -> None:
         super().__init__(config, image_size)
         self.branches = SparseBranches(
-            make_backbone(config.backbone, image_size), keep_branches=True
+            make_backbone(config.backbone, image_size, config.input_size), keep_branches=True
         )
         self.head = GrowingLinear()
-        self.memory = Exemplars(image_size)
 
     def grow(self, info: TaskInfo) -> None:
         if info.index:
@@ -46,30 +43,31 @@ class DER(Learner):
         self.auxiliary = GrowingLinear()
         self.auxiliary.grow(info.new_classes + 1, self.branches.newest.width)
         self.ced = OptionalCEd(self.config, info, self.branches.width)
+        self.grow_readout(info, self.branches.width)
 
     def phases(self, task: Task) -> Sequence[Do | Fit]:
         config, herd = self.config, Do("herd", self.herd)
         if task.info.index == 0:
-            return [recipe.first_task(config, task, self.parameters(), self), herd]
+            return [recipe.first_task(config, task, self.parameters(), self.logits), herd]
         rows = Joined(task.data, self.memory)
-        loss = partial(self.loss, task.info, self.ced.weights(rows, self.head.weight.device))
+        loss = partial(self.loss, task.info, self.ced.weights(rows))
         train = recipe.later_task(config, rows, self.parameters(), loss, epochs=config.epochs)
         return [*self.ced.start(self.branches, rows), train, Do("align", self.align), herd]
 
-    def loss(self, info: TaskInfo, weights: Tensor, batch: Batch) -> dict[str, Tensor]:
+    def loss(self, info: TaskInfo, weights: Tensor | None, batch: Batch) -> dict[str, Tensor]:
         """The auxiliary head reads the newest branch alone."""
         features = self.branches(batch.images)
         auxiliary = self.auxiliary(features[:, -self.branches.newest.width :])
         return {
-            "ce": weighted_cross_entropy(self.head(features), batch.labels, weights),
-            "auxiliary": F.cross_entropy(auxiliary, old_as_one(batch.labels, info.old_classes)),
-        } | self.ced.terms(features, batch.labels)
+            "ce": self.cross_entropy(self.head(features), batch, weights),
+            "auxiliary": auxiliary_loss(auxiliary, batch, info.old_classes),
+        } | self.ced.terms(features, batch)
 
     def align(self, task: Task, random: Random) -> None:
         self.head.align(task.info.old_classes)
 
-    def herd(self, task: Task, random: Random) -> None:
-        self.memory.renew(self.branches, task.data, self.config.quota(task.info.classes))
+    def features(self, images: Tensor) -> Tensor:
+        return self.branches(images)
 
-    def forward(self, images: Tensor) -> Tensor:
-        return self.head(self.branches(images))
+    def classify(self, features: Tensor) -> Tensor:
+        return self.head(features)

@@ -10,18 +10,18 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from algos.config import Drops, EpochCount, Positive, ScheduleConfig, Weight
+from algos.bases import OneNetwork
+from algos.config import Drops, EpochCount, OfflineRecipe, Positive, ScheduleConfig, Weight
 from algos.data import Batch
-from algos.learner import Do, Fit, Learner, Task, TaskInfo
+from algos.learner import Do, Fit, Task, TaskInfo
 from algos.parts import recipe
-from algos.parts.feeds import Epochs
-from algos.parts.networks import Classifier
-from algos.parts.precision import gradients
+from algos.parts.losses import cross_entropy, mean_over_labels
+from algos.parts.tensors import gradients
 from algos.randomness import Random
 
 
 @dataclass(frozen=True, kw_only=True)
-class EWCConfig(ScheduleConfig):
+class EWCConfig(OfflineRecipe, ScheduleConfig):
     DROPS: ClassVar[Drops] = Drops(at=(70, 120, 150), of=180)
 
     epochs: EpochCount = 180
@@ -32,21 +32,19 @@ class EWCConfig(ScheduleConfig):
     """The most that a task's estimate gives any one parameter."""
 
 
-class EWC(Learner):
+class EWC(OneNetwork):
     Config = EWCConfig
-    STATIC_LOSSES = True
     config: EWCConfig
     fisher: Tensor
     anchor: Tensor
 
     def __init__(self, config: EWCConfig, image_size: int) -> None:
         super().__init__(config, image_size)
-        self.network = Classifier(config.backbone, image_size)
         self.register_buffer("fisher", torch.zeros(0))
         self.register_buffer("anchor", torch.zeros(0))
 
     def grow(self, info: TaskInfo) -> None:
-        self.network.grow(info.classes)
+        super().grow(info)
         self.old_size = len(self.fisher)
         added = sum(weight.numel() for weight in self.parameters()) - self.old_size
         self.fisher, self.anchor = F.pad(self.fisher, (0, added)), F.pad(self.anchor, (0, added))
@@ -54,7 +52,7 @@ class EWC(Learner):
     def phases(self, task: Task) -> Sequence[Do | Fit]:
         config, consolidate = self.config, Do("consolidate", self.consolidate)
         if task.info.index == 0:
-            return [recipe.first_task(config, task, self.parameters(), self), consolidate]
+            return [recipe.first_task(config, task, self.parameters(), self.logits), consolidate]
         loss = partial(self.loss, task.info.old_classes)
         train = recipe.later_task(config, task.data, self.parameters(), loss, epochs=config.epochs)
         return [train, consolidate]
@@ -62,18 +60,18 @@ class EWC(Learner):
     def loss(self, old: int, batch: Batch) -> dict[str, Tensor]:
         moved = as_vector([*self.parameters()]) - self.anchor
         return {
-            "ce": F.cross_entropy(self(batch.images)[:, old:], batch.labels - old),
+            "ce": self.cross_entropy(self.logits(batch.images), batch, first=old),
             "penalty": self.config.penalty / 2 * (self.fisher * moved**2).sum(),
         }
 
     def consolidate(self, task: Task, random: Random) -> None:
-        weights, epoch = [*self.parameters()], Epochs(task.data, self.config.batch_size, 1)
+        weights, epoch = [*self.parameters()], recipe.epochs_over(self.config, task.data, 1)
         fisher = torch.zeros_like(self.fisher)
         self.train()
         for step in range(epoch.steps):
             batch = epoch.feed(step, random)
             with torch.enable_grad():
-                loss = F.cross_entropy(self(batch.images), batch.labels)
+                loss = mean_over_labels(partial(cross_entropy, self.logits(batch.images)), batch)
             fisher += as_vector(gradients(loss, weights)) ** 2 / epoch.steps
         self.eval()
         fisher.clamp_(max=self.config.fisher_cap)
@@ -81,9 +79,6 @@ class EWC(Learner):
         fisher[old].lerp_(self.fisher[old], task.info.old_classes / task.info.classes)
         self.fisher.copy_(fisher)
         self.anchor.copy_(as_vector(weights))
-
-    def forward(self, images: Tensor) -> Tensor:
-        return self.network(images)
 
 
 def as_vector(tensors: Sequence[Tensor]) -> Tensor:

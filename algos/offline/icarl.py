@@ -4,75 +4,66 @@ Lampert, 2017), as PyCIL runs it: softmax losses in place of the paper's sigmoid
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import ClassVar
+from typing import ClassVar, cast
 
+import torch
+import torch.nn.functional as F
 from torch import Tensor
 
-from algos.config import CEdOption, Drops, OfflineConfig, ReadoutName
+from algos.bases import Herding, OneNetwork
+from algos.config import CEdOption, Drops, OfflineConfig, OfflineRecipe, ReadoutName, Weight
 from algos.data import Batch, Joined
-from algos.learner import Do, Fit, Learner, Task, TaskInfo
+from algos.learner import Do, Fit, Task, TaskInfo
 from algos.parts import recipe
 from algos.parts.centroids import OptionalCEd
-from algos.parts.heads import MemoryReadout
-from algos.parts.losses import distillation, weighted_cross_entropy
-from algos.parts.memory import Exemplars
+from algos.parts.folding import unchanging
+from algos.parts.losses import distillation
 from algos.parts.networks import Classifier, Frozen, trainable
-from algos.randomness import Random
 
 
 @dataclass(frozen=True, kw_only=True)
-class ICaRLConfig(CEdOption, OfflineConfig):
+class ICaRLConfig(CEdOption, OfflineRecipe, OfflineConfig):
     DROPS: ClassVar[Drops] = Drops(at=(80, 120), of=170)
 
     readout: ReadoutName = "class_mean"
     """The nearest mean of exemplars is the method's own classifier."""
+    distillation: Weight = 1.0
+    """The weight of the distillation of logits."""
+    feature_distillation: Weight = 0.0
+    """The weight of 1 − cos between the features and the teacher's. Not in the paper."""
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.check_readout(self.readout)
 
-
-class ICaRL(Learner):
+class ICaRL(Herding, OneNetwork):
     Config = ICaRLConfig
-    STATIC_LOSSES = True
     config: ICaRLConfig
 
-    def __init__(self, config: ICaRLConfig, image_size: int) -> None:
-        super().__init__(config, image_size)
-        self.network = Classifier(config.backbone, image_size)
-        self.memory = Exemplars(image_size)
-
     def grow(self, info: TaskInfo) -> None:
-        config, width = self.config, self.network.backbone.width
         if info.index:
             self.teacher = Frozen(self.network)
-        self.network.grow(info.classes)
-        self.ced = OptionalCEd(config, info, width)
-        if config.readout != "linear":
-            self.readout = MemoryReadout(config.readout, info.classes, width)
+        super().grow(info)
+        self.ced = OptionalCEd(self.config, info, self.network.backbone.width)
 
     def phases(self, task: Task) -> Sequence[Do | Fit]:
         config, herd = self.config, Do("herd", self.herd)
         if task.info.index == 0:
-            return [recipe.first_task(config, task, self.parameters(), self.network), herd]
+            return [recipe.first_task(config, task, self.parameters(), self.logits), herd]
         rows = Joined(task.data, self.memory)
-        loss = partial(self.loss, self.ced.weights(rows, self.network.head.weight.device))
+        loss = partial(self.loss, self.ced.weights(rows))
         train = recipe.later_task(config, rows, trainable(self), loss, epochs=config.epochs)
         return [*self.ced.start(self.network.backbone, rows), train, herd]
 
-    def loss(self, weights: Tensor, batch: Batch) -> dict[str, Tensor]:
-        features = self.network.backbone(batch.images)
-        logits = self.network.head(features)
-        return {
-            "ce": weighted_cross_entropy(logits, batch.labels, weights),
-            "kd": distillation(logits, self.teacher(batch.images)),
-        } | self.ced.terms(features, batch.labels)
-
-    def herd(self, task: Task, random: Random) -> None:
-        self.memory.renew(self.network.backbone, task.data, self.config.quota(task.info.classes))
-        if self.config.readout != "linear":
-            self.readout.fit(self.network.backbone, self.memory)
-
-    def forward(self, images: Tensor) -> Tensor:
-        head = self.network.head if self.config.readout == "linear" else self.readout
-        return head(self.network.backbone(images))
+    def loss(self, weights: Tensor | None, batch: Batch) -> dict[str, Tensor]:
+        config, features = self.config, self.features(batch.images)
+        teacher = cast(Classifier, self.teacher.network)
+        with torch.no_grad(), unchanging():
+            taught = teacher.backbone(batch.images)
+            targets = teacher.head(taught)
+        logits = self.classify(features)
+        terms = {
+            "ce": self.cross_entropy(logits, batch, weights),
+            "kd": config.distillation * distillation(logits, targets),
+        }
+        if config.feature_distillation:
+            drift = 1 - F.cosine_similarity(features, taught)
+            terms["feature kd"] = config.feature_distillation * drift.mean()
+        return terms | self.ced.terms(features, batch)

@@ -12,23 +12,31 @@ import torch
 import torch.nn.functional as F
 from torch import Generator, Tensor, nn
 
-from algos.config import Drops, EpochCount, ImageCount, OfflineConfig, Weight
+from algos.bases import Herding
+from algos.config import (
+    Drops,
+    EpochCount,
+    ImageCount,
+    OfflineConfig,
+    OfflineRecipe,
+    ViewName,
+    Weight,
+)
 from algos.data import Batch, Joined, Rows
-from algos.learner import Do, Fit, Learner, Task, TaskInfo, Update
+from algos.learner import Do, Fit, Task, TaskInfo, Update
 from algos.parts import recipe
-from algos.parts.augment import crop_flip
 from algos.parts.backbones import ConvNorm, frozen, make_backbone
-from algos.parts.feeds import Epochs
-from algos.parts.memory import Exemplars, by_class
+from algos.parts.feeds import Augmentation, Epochs
+from algos.parts.folding import unchanging
+from algos.parts.losses import cross_entropy
+from algos.parts.memory import by_class
 from algos.parts.networks import Frozen
-from algos.parts.precision import full_precision
-from algos.randomness import Random
 
 MARGIN, RIVALS, IMAGES_A_TURN = 0.5, 2, 4
 
 
 @dataclass(frozen=True, kw_only=True)
-class LTCILConfig(OfflineConfig):
+class LTCILConfig(OfflineRecipe, OfflineConfig):
     DROPS: ClassVar[Drops] = Drops(at=(80, 120), of=160)
 
     first_epochs: EpochCount = 160
@@ -37,6 +45,8 @@ class LTCILConfig(OfflineConfig):
     """Epochs of each later task's stage 1."""
     weight_decay: Weight = 5e-4
     """Weight decay of later tasks."""
+    view: ViewName = "crop"
+    """The augmentation."""
     classifier_epochs: EpochCount | None = None
     """Epochs of stage 2. By default 30 for every 160 of `epochs`."""
     less_forgetting: Weight = 5.0
@@ -66,14 +76,13 @@ class ClassCycles(Epochs):
         return torch.tensor(order[: len(rows)])
 
 
-class LTCIL(Learner):
+class LTCIL(Herding):
     Config = LTCILConfig
-    STATIC_LOSSES = True
     config: LTCILConfig
 
     def __init__(self, config: LTCILConfig, image_size: int) -> None:
         super().__init__(config, image_size)
-        self.backbone = make_backbone(config.backbone, image_size)
+        self.backbone = make_backbone(config.backbone, image_size, config.input_size)
         # Cosines need features of both signs, so a built-in backbone loses its last ReLU.
         layers = [
             one for one in self.backbone.modules() if isinstance(one, ConvNorm) and one.rectify
@@ -83,13 +92,13 @@ class LTCIL(Learner):
         self.rows = nn.ParameterList()
         self.sigma = nn.Parameter(torch.ones(()))
         self.scales = nn.Parameter(torch.ones(0))
-        self.memory = Exemplars(image_size)
 
     def grow(self, info: TaskInfo) -> None:
         if info.index:
             self.teacher = Frozen(self.backbone)
         self.rows.append(nn.Linear(self.backbone.width, info.new_classes).weight)
         self.scales = nn.Parameter(F.pad(self.scales.detach(), (0, info.new_classes), value=1))
+        self.grow_readout(info, self.backbone.width)
 
     def phases(self, task: Task) -> Sequence[Do | Fit]:
         rows, info = Joined(task.data, self.memory), task.info
@@ -99,20 +108,17 @@ class LTCIL(Learner):
 
     def representation(self, rows: Rows, info: TaskInfo) -> Fit:
         config = self.config
-        epochs = config.epochs if info.index else config.first_epochs
-        feed = Epochs(rows, config.batch_size, epochs, augment=crop_flip)
-        update = Update(
-            parameters=[*self.backbone.parameters(), self.rows[-1], self.sigma],
-            optimizer=recipe.sgd(config, self.weight_decay()),
-            rate=feed.tenfold_drops(config.lr, *config.DROPS),
-            loss=partial(self.representation_loss, info),
+        feed = recipe.epochs_over(
+            config, rows, config.epochs if info.index else config.first_epochs
         )
-        return Fit(name="representation", steps=feed.steps, feed=feed.feed, updates=[update])
+        weights = [*self.backbone.parameters(), self.rows[-1], self.sigma]
+        loss, decay = partial(self.representation_loss, info), self.weight_decay()
+        return recipe.fit("representation", config, feed, weights, loss, decay, config.DROPS)
 
     def representation_loss(self, info: TaskInfo, batch: Batch) -> dict[str, Tensor]:
         features = self.backbone(batch.images)
         cosines = self.cosines(features)
-        terms = {"ce": F.cross_entropy(self.sigma * cosines, batch.labels)}
+        terms = {"ce": self.cross_entropy(self.sigma * cosines, batch)}
         if info.index:
             weight = self.config.less_forgetting * math.sqrt(info.old_classes / info.new_classes)
             drift = 1 - F.cosine_similarity(features, self.teacher(batch.images))
@@ -122,37 +128,44 @@ class LTCIL(Learner):
 
     def classifier(self, rows: Rows) -> Fit:
         config = self.config
-        feed = ClassCycles(rows, config.batch_size, config.epochs_of_classifier(), crop_flip)
-        cosine, sgd = feed.cosine(config.lr), recipe.sgd(config, self.weight_decay())
+        epochs, augmentation = config.epochs_of_classifier(), Augmentation(config.view)
+        feed = ClassCycles(rows, config.batch_size, epochs, augmentation)
+        cosine = feed.cosine(config.lr)
+        optimizer = recipe.optimizer(config, self.weight_decay(), config.momentum)
 
         def loss(batch: Batch) -> dict[str, Tensor]:
-            with frozen(self.backbone):
+            """The batches are balanced, so there is no prior to adjust for."""
+            with frozen(self.backbone), unchanging():
                 features = self.backbone(batch.images)
-            return {"ce": F.cross_entropy(self.logits(features), batch.labels)}
+            losses = cross_entropy(self.classify(features), batch.labels, config.label_smoothing)
+            return {"ce": losses.mean()}
 
         update = Update(
             parameters=[self.rows[-1], self.sigma, self.scales],
-            optimizer=lambda weights: sgd([{"params": weights[:2]}, {"params": weights[2:]}]),
+            optimizer=lambda weights: optimizer([{"params": weights[:2]}, {"params": weights[2:]}]),
             rate=lambda step: (cosine(step), cosine(step) / (10 if feed.epoch(step) else 1)),
             loss=loss,
         )
-        return Fit(name="classifier", steps=feed.steps, feed=feed.feed, updates=[update])
+        return Fit(
+            name="classifier",
+            steps=feed.steps,
+            feed=feed.pick,
+            prepare=augmentation.apply,
+            capture_prepare=augmentation.capturable,
+            updates=[update],
+        )
 
     def weight_decay(self) -> float:
         return self.config.weight_decay if len(self.rows) > 1 else self.config.first_weight_decay
 
-    def herd(self, task: Task, random: Random) -> None:
-        self.memory.renew(self.backbone, task.data, self.config.quota(task.info.classes))
-
-    @full_precision
     def cosines(self, features: Tensor) -> Tensor:
         return F.normalize(features) @ F.normalize(torch.cat(list(self.rows))).T
 
-    def logits(self, features: Tensor) -> Tensor:
+    def classify(self, features: Tensor) -> Tensor:
         return self.scales * self.sigma * self.cosines(features)
 
-    def forward(self, images: Tensor) -> Tensor:
-        return self.logits(self.backbone(images))
+    def features(self, images: Tensor) -> Tensor:
+        return self.backbone(images)
 
 
 def margin_ranking(cosines: Tensor, labels: Tensor, old_classes: int) -> Tensor:

@@ -7,17 +7,18 @@ from typing import ClassVar
 
 from torch import Tensor
 
-from algos.config import CEdOption, Drops, EpochCount, ScheduleConfig, Weight
+from algos.bases import OneNetwork
+from algos.config import CEdOption, Drops, EpochCount, OfflineRecipe, ScheduleConfig, Weight
 from algos.data import Batch
-from algos.learner import Do, Fit, Learner, Task, TaskInfo
+from algos.learner import Do, Fit, Task, TaskInfo
 from algos.parts import recipe
 from algos.parts.centroids import OptionalCEd
-from algos.parts.losses import distillation, weighted_cross_entropy
-from algos.parts.networks import Classifier, Frozen, trainable
+from algos.parts.losses import distillation
+from algos.parts.networks import Frozen, trainable
 
 
 @dataclass(frozen=True, kw_only=True)
-class LwFConfig(CEdOption, ScheduleConfig):
+class LwFConfig(CEdOption, OfflineRecipe, ScheduleConfig):
     FIRST_DROPS: ClassVar[Drops] = Drops(at=(60, 120, 160), of=200)
     DROPS: ClassVar[Drops] = Drops(at=(60, 120, 180, 220), of=250)
 
@@ -27,37 +28,29 @@ class LwFConfig(CEdOption, ScheduleConfig):
     """The weight of the distillation loss."""
 
 
-class LwF(Learner):
+class LwF(OneNetwork):
     Config = LwFConfig
-    STATIC_LOSSES = True
     config: LwFConfig
-
-    def __init__(self, config: LwFConfig, image_size: int) -> None:
-        super().__init__(config, image_size)
-        self.network = Classifier(config.backbone, image_size)
 
     def grow(self, info: TaskInfo) -> None:
         if info.index:
             self.teacher = Frozen(self.network)
-        self.network.grow(info.classes)
+        super().grow(info)
         self.ced = OptionalCEd(self.config, info, self.network.backbone.width)
 
     def phases(self, task: Task) -> Sequence[Do | Fit]:
         config, rows = self.config, task.data
         if task.info.index == 0:
-            return [recipe.first_task(config, task, self.parameters(), self)]
-        weights = self.ced.weights(rows, self.network.head.weight.device)
+            return [recipe.first_task(config, task, self.parameters(), self.logits)]
+        weights = self.ced.weights(rows)
         loss = partial(self.loss, task.info.old_classes, weights)
         train = recipe.later_task(config, rows, trainable(self), loss, epochs=config.epochs)
         return [*self.ced.start(self.network.backbone, rows), train]
 
-    def loss(self, old: int, weights: Tensor, batch: Batch) -> dict[str, Tensor]:
+    def loss(self, old: int, weights: Tensor | None, batch: Batch) -> dict[str, Tensor]:
         features = self.network.backbone(batch.images)
         logits = self.network.head(features)
         return {
-            "ce": weighted_cross_entropy(logits[:, old:], batch.labels - old, weights[old:]),
+            "ce": self.cross_entropy(logits, batch, weights, first=old),
             "kd": self.config.distillation * distillation(logits, self.teacher(batch.images)),
-        } | self.ced.terms(features, batch.labels)
-
-    def forward(self, images: Tensor) -> Tensor:
-        return self.network(images)
+        } | self.ced.terms(features, batch)

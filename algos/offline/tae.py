@@ -3,30 +3,39 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated, ClassVar, Literal
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from algos.config import BelowOne, CentroidSettings, OfflineConfig, Range, ReadoutName, Weight
+from algos.bases import Herding
+from algos.config import (
+    BelowOne,
+    CentroidSettings,
+    OfflineConfig,
+    OfflineRecipe,
+    Range,
+    Weight,
+)
 from algos.data import Batch, Joined, in_batches, send
-from algos.learner import Do, Fit, Learner, Task, TaskInfo
+from algos.learner import Do, Fit, Task, TaskInfo
 from algos.parts import recipe
-from algos.parts.augment import crop_flip_brighten
 from algos.parts.backbones import frozen, make_backbone
 from algos.parts.branches import SparseBranches
 from algos.parts.centroids import Centroids
 from algos.parts.features import class_means, encode
-from algos.parts.heads import GrowingLinear, MemoryReadout
-from algos.parts.losses import class_weights, weighted_cross_entropy
-from algos.parts.memory import Exemplars
-from algos.parts.precision import gradients
+from algos.parts.folding import unchanging
+from algos.parts.heads import GrowingLinear
+from algos.parts.losses import auxiliary_loss, class_weights
+from algos.parts.tensors import gradients
+from algos.parts.views import find_view
 from algos.randomness import Random
 
 
 @dataclass(frozen=True, kw_only=True)
-class TaEConfig(CentroidSettings, OfflineConfig):
+class TaEConfig(CentroidSettings, OfflineRecipe, OfflineConfig):
     QUICK_LIMITS: ClassVar[Mapping[str, int]] = {**OfflineConfig.QUICK_LIMITS, "head_epochs": 2}
 
     p: Annotated[float, Range(above=0, at_most=1)] = 0.3
@@ -53,49 +62,69 @@ class TaEConfig(CentroidSettings, OfflineConfig):
     """Epochs of retraining the head alone after each later task."""
     exemplars: Literal["herding", "random"] = "herding"
     """How exemplars are picked."""
-    readout: ReadoutName = "linear"
-    """`class_mean` and `lda` are fitted on the exemplars after each task."""
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.check_readout(self.readout)
+    # These are how the first author's earlier code does it.
+    weighting: Literal["loss", "logits"] = "loss"
+    """The class weights multiply the loss, or divide the logits."""
+    first_loss: Literal["plain", "full"] = "plain"
+    """The first task trains with plain cross-entropy, or with all of Eq. 4."""
+    centroid_features: Literal["all", "newest"] = "all"
+    """Which branches' features the centroids are compared with."""
+    auxiliary: Weight = 0.0
+    """The weight of DER's auxiliary head, which reads the newest branch."""
+    align: bool = False
+    """DER's weight alignment, after each later task."""
 
     def epochs_of(self, task: int) -> int:
         return self.epochs + self.head_epochs if task else self.first_epochs
 
 
-class TaE(Learner):
+class TaE(Herding):
     Config = TaEConfig
-    STATIC_LOSSES = True
     config: TaEConfig
 
     def __init__(self, config: TaEConfig, image_size: int) -> None:
         super().__init__(config, image_size)
-        backbone = make_backbone(config.backbone, image_size)
+        backbone = make_backbone(config.backbone, image_size, config.input_size)
         self.branches = SparseBranches(backbone, keep_branches=config.expansion == "branches")
         self.head = GrowingLinear()
-        self.memory = Exemplars(image_size)
 
     def grow(self, info: TaskInfo) -> None:
         if info.index:
             self.branches.add_branch(self.config.p)
         self.head.grow(info.classes, self.branches.width)
-        self.centroids = Centroids(info.classes, self.branches.width)
-        if self.config.readout != "linear":
-            self.readout = MemoryReadout(self.config.readout, info.classes, self.branches.width)
+        newest = self.branches.newest.width
+        width = self.branches.width if self.config.centroid_features == "all" else newest
+        self.centroids = Centroids(info.classes, width)
+        if self.config.auxiliary:
+            self.auxiliary = GrowingLinear()
+            self.auxiliary.grow(info.new_classes + 1, newest)
+        self.grow_readout(info, self.branches.width)
 
     def phases(self, task: Task) -> Sequence[Do | Fit]:
-        remember = Do("herd", self.remember)
-        if task.info.index == 0:
+        config, remember = self.config, Do("herd", self.herd)
+        centroids = [Do("centroids", self.start_centroids)] if config.centroids else []
+        if task.info.index == 0 and config.first_loss == "plain":
             trained = [*self.branches.parameters(), *self.head.parameters()]
-            return [recipe.first_task(self.config, task, trained, self.logits), remember]
-        phases: list[Do | Fit] = [Do("select", self.select)]
-        if self.config.centroids:
-            phases.append(Do("centroids", self.start_centroids))
-        phases.append(self.train_selected(task))
-        if self.config.head_epochs:
-            phases.append(self.retrain_head(task))
-        return [*phases, remember]
+            return [recipe.first_task(config, task, trained, self.logits), remember]
+        loss = partial(self.loss, task.info, self.class_weights(task))
+        if task.info.index == 0:
+            return [
+                *centroids,
+                recipe.first_task_with(config, task, self.parameters(), loss),
+                remember,
+            ]
+        rows, masks = Joined(task.data, self.memory), self.branches.masks()
+        return [
+            Do("select", self.select),
+            *centroids,
+            recipe.later_task(
+                config, rows, self.parameters(), loss, epochs=config.epochs, masks=masks
+            ),
+            *([self.retrain_head(task)] if config.head_epochs else []),
+            *([Do("align", self.align)] if config.align else []),
+            remember,
+        ]
 
     def select(self, task: Task, random: Random) -> None:
         """Algorithm 1: the fraction p of parameters with the largest gradient on the new task."""
@@ -110,7 +139,7 @@ class TaE(Learner):
         for repeat in range(config.selection_passes):
             draws = random("augment", repeat)
             for batch in in_batches(task.data, config.batch_size):
-                images = crop_flip_brighten(batch.images, draws) if repeat else batch.images
+                images = find_view(config.view)(batch.images, draws) if repeat else batch.images
                 with torch.enable_grad():
                     logits = self.head(self.branches.before_expansion(images))
                     loss = F.cross_entropy(logits, batch.labels, reduction="sum")
@@ -127,24 +156,27 @@ class TaE(Learner):
         rows[old:] = F.normalize(means[old:], dim=1) * rows[:old].norm(dim=1).mean()
 
     def start_centroids(self, task: Task, random: Random) -> None:
-        self.centroids.start(self.branches, Joined(task.data, self.memory))
+        rows = Joined(task.data, self.memory)
+        self.centroids.start(lambda images: self.compared(self.branches(images)), rows)
 
-    def train_selected(self, task: Task) -> Fit:
+    def loss(self, info: TaskInfo, weights: Tensor, batch: Batch) -> dict[str, Tensor]:
         """Eq. 4, on the new data and the exemplars."""
-        config, weights = self.config, self.class_weights(task)
+        config, features = self.config, self.branches(batch.images)
+        terms = {"ce": config.gamma1 * self.weighted(self.head(features), batch, weights)}
+        if config.centroids:
+            terms |= self.centroids.terms(self.compared(features), batch, config)
+        if config.auxiliary and info.index:
+            logits = self.auxiliary(features[:, -self.branches.newest.width :])
+            terms["auxiliary"] = config.auxiliary * auxiliary_loss(logits, batch, info.old_classes)
+        return terms
 
-        def loss(batch: Batch) -> dict[str, Tensor]:
-            features = self.branches(batch.images)
-            ce = weighted_cross_entropy(self.head(features), batch.labels, weights)
-            terms = {"ce": config.gamma1 * ce}
-            if config.centroids:
-                terms |= self.centroids.terms(features, batch.labels, config)
-            return terms
+    def weighted(self, logits: Tensor, batch: Batch, weights: Tensor) -> Tensor:
+        if self.config.weighting == "logits":
+            return self.cross_entropy(logits / weights.where(weights > 0, 1), batch)
+        return self.cross_entropy(logits, batch, weights)
 
-        rows, masks = Joined(task.data, self.memory), self.branches.masks()
-        return recipe.later_task(
-            config, rows, self.parameters(), loss, epochs=config.epochs, masks=masks
-        )
+    def compared(self, features: Tensor) -> Tensor:
+        return features[:, -self.centroids.vectors.shape[1] :]
 
     def class_weights(self, task: Task) -> Tensor:
         """Eq. 5 and 6, from the counts of the new data and the exemplars."""
@@ -159,26 +191,27 @@ class TaE(Learner):
         config, weights = self.config, self.class_weights(task)
 
         def loss(batch: Batch) -> dict[str, Tensor]:
-            with frozen(self.branches):
+            with frozen(self.branches), unchanging():
                 features = self.branches(batch.images)
-            return {"ce": weighted_cross_entropy(self.head(features), batch.labels, weights)}
+            return {"ce": self.weighted(self.head(features), batch, weights)}
 
         rows, head = Joined(task.data, self.memory), self.head.parameters()
-        return recipe.later_task(config, rows, head, loss, epochs=config.head_epochs)
+        return recipe.later_task(config, rows, head, loss, epochs=config.head_epochs, name="head")
 
-    def remember(self, task: Task, random: Random) -> None:
+    def align(self, task: Task, random: Random) -> None:
+        self.head.align(task.info.old_classes)
+
+    def herd(self, task: Task, random: Random) -> None:
+        if self.config.exemplars == "herding":
+            super().herd(task, random)
+            return
         quota = self.config.quota(task.info.classes)
         self.memory.shrink(quota)
-        if self.config.exemplars == "herding":
-            self.memory.add_herded(self.branches, task.data, quota)
-        else:
-            self.memory.add_random(task.data, quota, random("exemplars"))
-        if self.config.readout != "linear":
-            self.readout.fit(self.branches, self.memory)
+        self.memory.add_random(task.data, quota, random("exemplars"))
+        self.fit_readout(task, random)
 
-    def logits(self, images: Tensor) -> Tensor:
-        return self.head(self.branches(images))
+    def features(self, images: Tensor) -> Tensor:
+        return self.branches(images)
 
-    def forward(self, images: Tensor) -> Tensor:
-        head = self.head if self.config.readout == "linear" else self.readout
-        return head(self.branches(images))
+    def classify(self, features: Tensor) -> Tensor:
+        return self.head(features)

@@ -1,55 +1,33 @@
 """ASER: Adversarial Shapley Value Experience Replay (Shim, Mai, Jeong, Sanner, Kim, Jang, 2021)."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
 import torch
-import torch.nn.functional as F
 from torch import Generator, Tensor
 
-from algos.config import OnlineConfig, Range
+from algos.bases import Replay
+from algos.config import OnlineConfig, OnlineRecipe, Range
 from algos.data import Batch, Rows
-from algos.learner import Fit, Learner, Task, TaskInfo
-from algos.parts import replay
 from algos.parts.backbones import frozen
 from algos.parts.memory import Memory, by_class
-from algos.parts.networks import Classifier
-from algos.parts.precision import full_precision
 
 
 @dataclass(frozen=True, kw_only=True)
-class ASERConfig(OnlineConfig):
+class ASERConfig(OnlineRecipe, OnlineConfig):
     neighbours: Annotated[int, Range(at_least=1, at_most=1000)] = 3
     """K of the nearest-neighbour Shapley value."""
     drawn_per_class: Annotated[int, Range(at_least=1, at_most=1000)] = 2
     """Stored images of each class in a balanced draw."""
 
 
-class ASER(Learner):
+class ASER(Replay):
     Config = ASERConfig
-    STATIC_LOSSES = True
     config: ASERConfig
 
     def __init__(self, config: ASERConfig, image_size: int) -> None:
         super().__init__(config, image_size)
-        self.network = Classifier(config.backbone, image_size)
         self.memory = Memory(image_size)
-
-    def grow(self, info: TaskInfo) -> None:
-        self.network.grow(info.classes)
-        self.classes = info.classes
-
-    def phases(self, task: Task) -> Sequence[Fit]:
-        learn = replay.one_pass(
-            self.config,
-            task,
-            self.parameters(),
-            retrieve=self.retrieve,
-            loss=lambda batch: {"ce": F.cross_entropy(self(batch.images), batch.labels)},
-            store=self.store,
-        )
-        return [learn]
 
     def retrieve(self, stream: Batch, generator: Generator) -> Batch:
         """Replay what stands for the memory well and interferes with the stream batch."""
@@ -73,10 +51,12 @@ class ASER(Learner):
         if not len(indices) or not len(memory):
             return
         judges, _ = self.balanced_draws(generator)
-        shares = memory.labels.bincount(minlength=self.classes) / len(memory)
-        rare = shares[rows.labels[indices]] < torch.rand((), generator=generator) / self.classes
+        shares = memory.labels.bincount(minlength=self.info.classes) / len(memory)
+        rare = (
+            shares[rows.labels[indices]] < torch.rand((), generator=generator) / self.info.classes
+        )
         slots = torch.randperm(len(memory), generator=generator)
-        slots = slots[~torch.isin(slots, judges)][: self.config.drawn_per_class * self.classes]
+        slots = slots[~torch.isin(slots, judges)][: self.config.drawn_per_class * self.info.classes]
         evaluation = memory.fetch(judges) + rows.fetch(indices[rare])
         values = self.values(evaluation, memory.fetch(slots) + rows.fetch(indices)).sum(0)
         dropped = torch.zeros(len(values), dtype=torch.bool)
@@ -98,11 +78,7 @@ class ASER(Learner):
         ours, theirs = features.split([len(evaluation), len(candidates)])
         return shapley_values(ours, theirs, matches, self.config.neighbours)
 
-    def forward(self, images: Tensor) -> Tensor:
-        return self.network(images)
 
-
-@full_precision
 def shapley_values(evaluation: Tensor, candidates: Tensor, matches: Tensor, k: int) -> Tensor:
     """What each candidate (column) is worth to the k-NN vote on each evaluation image (row)."""
     order = torch.cdist(evaluation, candidates).argsort(dim=1, stable=True)

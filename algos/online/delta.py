@@ -9,172 +9,172 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from algos.config import BelowOne, Config, ImageCount, Positive, Range, ReadoutName, Weight
-from algos.data import Batch
-from algos.learner import Do, Fit, Learner, Task, TaskInfo, Update
-from algos.parts.augment import contrastive_view, crop_flip_brighten, to_float
-from algos.parts.average import Averaged
+from algos.bases import Online
+from algos.config import (
+    BackboneName,
+    Config,
+    ImageCount,
+    Positive,
+    Range,
+    ReadoutName,
+    Recipe,
+    Smoothing,
+    ViewName,
+    Weight,
+)
+from algos.data import Batch, gather
+from algos.learner import Do, Fit, Task, TaskInfo, Update
+from algos.parts import recipe
+from algos.parts.augment import to_float
 from algos.parts.backbones import frozen, make_backbone
-from algos.parts.feeds import OnePass
-from algos.parts.heads import GrowingLinear, MemoryReadout
+from algos.parts.feeds import Augmentation, OnePass
+from algos.parts.heads import GrowingLinear
 from algos.parts.losses import count_labels, equalisation, supervised_contrastive
 from algos.parts.memory import BalancedReservoir, Reservoir
-from algos.parts.muon import Muon
+from algos.parts.networks import trainable
 from algos.randomness import Random
-
-OPTIMIZERS = {"sgd": torch.optim.SGD, "adam": torch.optim.Adam, "muon": Muon}
 
 
 @dataclass(frozen=True, kw_only=True)
-class DeltaConfig(Config):
-    weight_decay: Weight = 1e-4
+class DeltaConfig(Smoothing, Recipe, Config):
+    """The defaults are those of the authors' released code, which differs from their paper."""
+
+    backbone: BackboneName = "reduced_resnet18"
+    """The feature extractor."""
+    weight_decay: Weight = 0.0
     """Weight decay of both stages."""
     temperature: Positive = 0.09
     """τ of the contrastive loss."""
-    pairing: Annotated[int, Range(at_least=0, at_most=1000)] = 1
+    pairing: Annotated[int, Range(at_least=0, at_most=1000)] = 2
     """Memory images replayed per stream image."""
     memory_size: ImageCount = 2000
     """Images in the reservoir."""
-    projection: Annotated[int, Range(at_least=0, at_most=65_536)] = 128
+    projection: Annotated[int, Range(at_least=0, at_most=65_536)] = 0
     """Width of the linear projection under the contrastive loss; 0 for none."""
     augment: bool = True
     """Add an augmented view of every image."""
+    view: ViewName = "scr"
+    """That augmentation."""
     stage1_loss: Literal["both", "contrastive", "classification"] = "both"
     """`contrastive` is Eq. 5 as printed; Table 3 has both."""
+    stage1_passes: Literal["separate", "one"] = "separate"
+    """The contrastive loss passes each view alone, or shares the classifier's pass of both."""
     stage2: bool = True
     """Train the classifier again, on the frozen encoder."""
-    stage2_features: Literal["fresh", "reused"] = "fresh"
-    """`reused` takes stage 1's features and saves a forward pass."""
+    stage2_features: Literal["unaugmented", "fresh", "reused"] = "unaugmented"
+    """A new pass of the images as they are, a `fresh` one of both views, or stage 1's features."""
     classification_loss: Literal["equalisation", "cross_entropy"] = "equalisation"
     """Table 3's ablation."""
     prior: Literal["batch", "task"] = "batch"
     """P counts the labels of this batch, or of the task's batches so far."""
-    readout: ReadoutName = "linear"
+    readout: ReadoutName = "class_mean"
     """`class_mean` and `lda` are fitted on the memory after each task."""
-
-    # The rest is not in the paper.
-    optimizer: Literal["sgd", "adam", "muon"] = "sgd"
-    """Adam and Muon keep their moments from task to task, and want a rate of 1e-3 to 1e-2."""
     memory: Literal["reservoir", "balanced"] = "reservoir"
-    """`balanced` gives the classes equal shares, as far as their images go."""
-    view: Literal["scr", "light"] = "scr"
-    """`light` augments with a padded crop, a flip and brightness only."""
-    weight_average: BelowOne = 0.0
-    """Predict with a moving average of the encoder, with this decay per step; 0 for none."""
-    test_flip: bool = False
-    """Predict from the mean feature of an image and its mirror image."""
+    """`balanced` gives the classes equal shares, as far as their images go. Not in the paper."""
+
+    def keeps_images(self) -> bool:
+        return self.memory_size > 0
 
     def __post_init__(self) -> None:
-        if self.readout != "linear" and self.memory_size == 0:
-            raise ValueError(
-                f"readout={self.readout} is fitted on the memory, but memory_size is 0"
-            )
+        super().__post_init__()
         if self.readout == "linear" and self.stage1_loss == "contrastive" and not self.stage2:
             raise ValueError(
                 "with stage1_loss=contrastive and no stage2, the classifier never trains"
             )
 
 
-class Delta(Learner):
+class Delta(Online):
     Config = DeltaConfig
-    STATIC_LOSSES = True
     config: DeltaConfig
     task_counts: Tensor
 
     def __init__(self, config: DeltaConfig, image_size: int) -> None:
         super().__init__(config, image_size)
-        self.encoder = make_backbone(config.backbone, image_size)
+        self.encoder = make_backbone(config.backbone, image_size, config.input_size)
         self.projector = (
             nn.Linear(self.encoder.width, config.projection) if config.projection else nn.Identity()
         )
         self.classifier = GrowingLinear()
         memory = Reservoir if config.memory == "reservoir" else BalancedReservoir
         self.memory = memory(image_size, config.memory_size)
-        if config.weight_average:
-            self.averaged = Averaged(self.encoder, config.weight_average)
+        self.augmentation = Augmentation(config.view)
 
     def grow(self, info: TaskInfo) -> None:
         self.classifier.grow(info.classes, self.encoder.width)
         self.register_buffer("task_counts", torch.zeros(info.classes, dtype=torch.int64))
-        if self.config.readout != "linear":
-            self.readout = MemoryReadout(self.config.readout, info.classes, self.encoder.width)
+        super().grow(info)
 
     def phases(self, task: Task) -> Sequence[Do | Fit]:
         config = self.config
         stream = OnePass(task.data, config.batch_size)
-        kind = OPTIMIZERS[config.optimizer]
-        optimizer = partial(kind, lr=config.lr, weight_decay=config.weight_decay)
-        update = partial(Update, optimizer=optimizer)
-        everything = [weight for weight in self.parameters() if weight.requires_grad]
-        updates = [update(parameters=everything, loss=self.stage1, continues="stage 1")]
+        update = partial(Update, optimizer=recipe.optimizer(config, config.weight_decay))
+        updates = [update(parameters=trainable(self), loss=self.stage1, continues="stage 1")]
         if config.stage2:
-            classifier = [*self.classifier.parameters()]
+            classifier = trainable(self.classifier)
             updates.append(update(parameters=classifier, loss=self.stage2, continues="stage 2"))
         learn = Fit(
             name="stream",
             steps=stream.steps,
             feed=partial(self.pair, stream),
+            prepare=self.add_views,
+            capture_prepare=self.augmentation.capturable,
             updates=updates,
-            after_step=partial(self.store, stream),
+            after_step=lambda step, random: self.end_step(
+                task.data, stream.indices(step), random("reservoir", step)
+            ),
         )
-        return [learn] if config.readout == "linear" else [learn, Do("read-out", self.fit_readout)]
+        return [learn, *self.read_out()]
 
     def pair(self, stream: OnePass, step: int, random: Random) -> Batch:
-        """G of Section 4.3: stream images, their exemplars, and an augmented view of each."""
-        batch = stream.rows.fetch(stream.indices(step))
-        batch += self.memory.sample(self.config.pairing * stream.batch_size, random("replay", step))
-        batch.images = to_float(batch.images)
+        """Section 4.3: stream images and their exemplars."""
+        indices = stream.indices(step)
+        slots = self.memory.draw(self.config.pairing * stream.batch_size, random("replay", step))
+        draws = self.augmentation.draw(len(indices) + len(slots), random("augment", step))
+        return gather([(stream.rows, indices), (self.memory, slots)], draws)
+
+    def add_views(self, batch: Batch) -> Batch:
+        """G: those, and an augmented view of each."""
         if self.config.augment:
-            view = contrastive_view if self.config.view == "scr" else crop_flip_brighten
-            batch += Batch(view(batch.images, random("augment", step)), batch.labels)
+            batch = self.augmentation.both(batch)
         counts = count_labels(batch.labels, len(self.task_counts))
         self.task_counts += counts
-        batch.extra["counts"] = counts if self.config.prior == "batch" else self.task_counts
-        return batch
+        prior = counts if self.config.prior == "batch" else self.task_counts
+        return Batch(to_float(batch.images), batch.labels, {"counts": prior})
 
     def stage1(self, batch: Batch) -> dict[str, Tensor]:
         """Representation learning (Eq. 1 and 5)."""
-        features = self.encoder(batch.images)
-        batch.extra["features"] = features.detach()
-        terms = {}
-        if self.config.stage1_loss != "classification":
+        config, features, terms = self.config, None, {}
+        apart = config.stage1_passes == "separate" and config.augment
+        if config.stage1_loss != "classification":
+            features = torch.cat([self.encoder(view) for view in batch.images.chunk(1 + apart)])
             terms["contrastive"] = supervised_contrastive(
-                self.projector(features), batch.labels, self.config.temperature
+                self.projector(features), batch.labels, config.temperature
             )
-        if self.config.stage1_loss != "contrastive":
+        if features is None or (apart and config.stage1_loss == "both"):
+            features = self.encoder(batch.images)
+        if config.stage1_loss != "contrastive":
             terms["classification"] = self.classification(features, batch)
+        batch.extra["features"] = features.detach()
         return terms
 
     def stage2(self, batch: Batch) -> dict[str, Tensor]:
         """Balanced classifier learning on the frozen encoder (Eq. 6)."""
         features = batch.extra["features"]
+        # Stored statistics lag so far behind at a rate of 0.1 that the classifier would diverge.
         if self.config.stage2_features == "fresh":
-            # Stored statistics lag so far behind at a rate of 0.1 that the classifier diverges.
             with frozen(self.encoder, batch_statistics=True):
                 features = self.encoder(batch.images)
+        elif self.config.stage2_features == "unaugmented":
+            with torch.no_grad():  # As in the authors' code, this moves the stored statistics.
+                features = self.encoder(batch.images.chunk(1 + self.config.augment)[0])
         return {"classification": self.classification(features, batch)}
 
     def classification(self, features: Tensor, batch: Batch) -> Tensor:
-        logits = self.classifier(features)
+        logits, labels = self.classify(features), batch.labels[: len(features)]
+        smoothing = self.config.label_smoothing
         if self.config.classification_loss == "cross_entropy":
-            return F.cross_entropy(logits, batch.labels)
-        return equalisation(logits, batch.labels, batch.extra["counts"])
+            return F.cross_entropy(logits, labels, label_smoothing=smoothing)
+        return equalisation(logits, labels, batch.extra["counts"], smoothing)
 
-    def store(self, stream: OnePass, step: int, random: Random) -> None:
-        self.memory.offer(stream.rows, stream.indices(step), random("reservoir", step))
-        if self.config.weight_average:
-            self.averaged.update(self.encoder)
-
-    def fit_readout(self, task: Task, random: Random) -> None:
-        self.readout.fit(self.features, self.memory)
-
-    def features(self, images: Tensor) -> Tensor:
-        """What predictions are made from."""
-        encoder = self.averaged if self.config.weight_average else self.encoder
-        if self.config.test_flip:
-            return (encoder(images) + encoder(images.flip(3))) / 2
-        return encoder(images)
-
-    def forward(self, images: Tensor) -> Tensor:
-        head = self.classifier if self.config.readout == "linear" else self.readout
-        return head(self.features(images))
+    def classify(self, features: Tensor) -> Tensor:
+        return self.classifier(features)

@@ -2,26 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Annotated, Any
 
 import torch
 import torch.nn.functional as F
 from torch import Generator, Tensor
 
-from algos.config import BatchSize, OnlineConfig, Range
+from algos.bases import Replay
+from algos.config import BatchSize, OnlineConfig, OnlineRecipe, Range
 from algos.data import Batch, Rows
-from algos.learner import Fit, Learner, Task, TaskInfo
-from algos.parts import replay
 from algos.parts.memory import Memory
-from algos.parts.networks import Classifier
-from algos.parts.precision import full_precision, gradients
+from algos.parts.tensors import gradients
 
 FIRST_SCORE = 0.1
 
 
 @dataclass(frozen=True, kw_only=True)
-class GSSConfig(OnlineConfig):
+class GSSConfig(OnlineRecipe, OnlineConfig):
     compared_batches: Annotated[int, Range(at_least=1, at_most=1000)] = 10
     """Memory batches whose gradients a new image's is compared with."""
     compared_size: BatchSize = 10
@@ -61,32 +58,17 @@ class ScoredMemory(Memory):
         self.scores = state["scores"].clone()
 
 
-class GSS(Learner):
+class GSS(Replay):
     Config = GSSConfig
-    STATIC_LOSSES = True
     config: GSSConfig
+    memory: ScoredMemory
 
     def __init__(self, config: GSSConfig, image_size: int) -> None:
         super().__init__(config, image_size)
-        self.network = Classifier(config.backbone, image_size)
         self.memory = ScoredMemory(image_size)
 
-    def grow(self, info: TaskInfo) -> None:
-        self.network.grow(info.classes)
-
-    def phases(self, task: Task) -> Sequence[Fit]:
-        learn = replay.one_pass(
-            self.config,
-            task,
-            self.parameters(),
-            retrieve=self.retrieve,
-            loss=partial(replay.separate_cross_entropies, self.network),
-            store=self.store,
-        )
-        return [learn]
-
-    def retrieve(self, stream: Batch, generator: Generator) -> Batch:
-        return replay.beside(stream, self.memory.sample(self.config.replay_size, generator))
+    def loss(self, batch: Batch) -> dict[str, Tensor]:
+        return self.separate_cross_entropies(batch)
 
     def store(self, rows: Rows, indices: Tensor, generator: Generator) -> None:
         config, memory = self.config, self.memory
@@ -112,12 +94,8 @@ class GSS(Learner):
 
     def direction(self, batch: Batch) -> Tensor:
         loss = F.cross_entropy(self.network(batch.images), batch.labels)
-        return torch.cat([part.flatten() for part in gradients(loss, [*self.parameters()])])
-
-    def forward(self, images: Tensor) -> Tensor:
-        return self.network(images)
+        return torch.cat([part.flatten() for part in gradients(loss, [*self.network.parameters()])])
 
 
-@full_precision
 def largest_cosines(directions: Tensor, stored: Tensor) -> Tensor:
     return (F.normalize(directions) @ F.normalize(stored).T).amax(1)

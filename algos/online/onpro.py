@@ -1,22 +1,32 @@
 """OnPro: Online Prototype Learning (Wei, Ye, Huang, Zhang and Shan, 2023)."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Generator, Tensor, nn
+from torch.optim import Optimizer
 
-from algos.config import BatchSize, OnlineConfig, Positive, SomeImages
+from algos.bases import Replay
+from algos.config import (
+    BatchSize,
+    OnlineConfig,
+    OptimizerName,
+    Positive,
+    Recipe,
+    Smoothing,
+    SomeImages,
+    Weight,
+)
 from algos.data import Batch, send
-from algos.learner import Fit, Learner, Task, TaskInfo
-from algos.parts import replay
-from algos.parts.augment import sometimes_grey, to_float, zoom_flip
+from algos.learner import TaskInfo
+from algos.parts import recipe
+from algos.parts.augment import to_float
 from algos.parts.memory import Reservoir
-from algos.parts.networks import Classifier
-from algos.parts.precision import full_precision
+from algos.parts.views import ZOOM_DRAWS, sometimes_grey, zoom
 
 VARIANTS = 16
 REPLAYED_PER_CLASS = 7
@@ -24,12 +34,16 @@ BLEND_PROBABILITY = 0.2
 
 
 @dataclass(frozen=True, kw_only=True)
-class OnProConfig(OnlineConfig):
+class OnProConfig(Smoothing, Recipe, OnlineConfig):
     lr: Positive = 5e-4
-    """Adam's rate."""
+    """Learning rate."""
+    optimizer: OptimizerName = "adam"
+    """The Adams have a second β of 0.99."""
+    weight_decay: Weight = 1e-4
+    """Weight decay."""
     memory_size: SomeImages = 2000
     """Stored images. After the first task, the classifier learns from these alone."""
-    replay_size: BatchSize = 64
+    replay_size: BatchSize = 32
     """The most stored images replayed in a step."""
     instance_temperature: Positive = 0.07
     """τ of the instance loss."""
@@ -37,43 +51,29 @@ class OnProConfig(OnlineConfig):
     """τ of the prototype loss."""
 
 
-class OnPro(Learner):
+class OnPro(Replay):
     Config = OnProConfig
-    STATIC_LOSSES = True
     config: OnProConfig
     prototypes: Tensor
     """Of the last replay batch; zero for a class that was not in it."""
 
     def __init__(self, config: OnProConfig, image_size: int) -> None:
         super().__init__(config, image_size)
-        self.network = Classifier(config.backbone, image_size)
         width = self.network.backbone.width
         # The instance loss sets projections beside a slice of the feature, which must be wider.
         self.projector = nn.Linear(width, min(128, (width + 1) // 2))
         self.memory = Reservoir(image_size, config.memory_size)
 
     def grow(self, info: TaskInfo) -> None:
-        self.network.grow(info.classes)
+        super().grow(info)
         self.register_buffer("prototypes", torch.zeros(info.classes, self.projector.out_features))
 
-    def phases(self, task: Task) -> Sequence[Fit]:
-        config = self.config
-        learn = replay.one_pass(
-            config,
-            task,
-            self.parameters(),
-            retrieve=partial(self.retrieve, task.info),
-            loss=self.loss,
-            store=self.memory.offer,
-            optimizer=partial(
-                torch.optim.Adam, lr=config.lr, betas=(0.9, 0.99), weight_decay=config.weight_decay
-            ),
-        )
-        return [learn]
+    def optimizer(self) -> Callable[[Any], Optimizer]:
+        return recipe.optimizer(self.config, self.config.weight_decay, betas=(0.9, 0.99))
 
-    def retrieve(self, info: TaskInfo, stream: Batch, generator: Generator) -> Batch:
+    def retrieve(self, stream: Batch, generator: Generator) -> Batch:
         """The batch itself is what the classifier learns from. The rest is in `extra`."""
-        count, device = self.config.replay_size, stream.labels.device
+        info, count, device = self.info, self.config.replay_size, stream.labels.device
         count = min(count, REPLAYED_PER_CLASS * info.classes) if info.index else count
         replayed = self.memory.sample(count, generator)
         stream = unblended(stream)
@@ -141,18 +141,12 @@ class OnPro(Learner):
             views = self.embed(extra["replay"])[1].unflatten(0, (2, -1))
             terms["replay prototypes"], means = self.prototype_loss(views, extra["replay labels"])
             self.prototypes.copy_(means.detach().mean(0))
-        logits = self.network(batch.images)
-        ours, theirs = (
-            F.cross_entropy(logits, one, reduction="none")
-            for one in (batch.labels, extra["partners"])
-        )
-        return terms | {"ce": ours.lerp(theirs, extra["shares"]).mean()}
+        return terms | {"ce": self.cross_entropy(self.logits(batch.images), batch)}
 
     def embed(self, images: Tensor) -> tuple[Tensor, Tensor]:
         features = self.network.backbone(images)
-        return F.normalize(features), F.normalize(self.projector(features).float())
+        return F.normalize(features), F.normalize(self.projector(features))
 
-    @full_precision
     def prototype_loss(self, views: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
         """Each class's mean in one view must pick out its mean in the other. Returns the means."""
         classes = torch.arange(len(self.prototypes), device=labels.device)
@@ -164,16 +158,12 @@ class OnPro(Learner):
         twins = logits.log_softmax(1).roll(len(classes), 1).diagonal()
         return -twins.where(present, 0).sum() / present.sum(), means
 
-    def forward(self, images: Tensor) -> Tensor:
-        return self.network(images)
-
 
 def unblended(batch: Batch) -> Batch:
     shares = torch.zeros(len(batch), device=batch.labels.device)
     return Batch(to_float(batch.images), batch.labels, {"partners": batch.labels, "shares": shares})
 
 
-@full_precision
 def confusion_chances(prototypes: Tensor) -> Tensor:
     """For each pair of classes, in the order of `torch.combinations`."""
     return (1 / F.pdist(prototypes).clamp(min=1e-6)).softmax(0)
@@ -187,14 +177,14 @@ def variants(images: Tensor) -> Tensor:
 
 
 def view(images: Tensor, generator: Generator) -> Tensor:
-    return sometimes_grey(zoom_flip(images, 0.3, generator), 0.25, generator)
+    draws = send(torch.rand(len(images), ZOOM_DRAWS + 1, generator=generator), images.device)
+    return sometimes_grey(zoom(images, 0.3, draws), 0.25, draws[:, -1])
 
 
 def two_views(images: Tensor, generator: Generator) -> Tensor:
     return torch.cat([images, view(images, generator)])
 
 
-@full_precision
 def similarities(features: Tensor, projected: Tensor, columns: Tensor) -> Tensor:
     return projected @ (projected + features.index_select(1, columns)).T
 

@@ -3,34 +3,35 @@
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import partial
-from typing import Annotated
+from dataclasses import dataclass, replace
+from typing import Annotated, Literal
 
 import torch
 from torch import Generator, Tensor, nn
 
-from algos.config import OnlineConfig, Positive, Range, SomeImages
-from algos.data import Batch
-from algos.learner import Do, Fit, Learner, Task, TaskInfo, Update
-from algos.parts import replay
-from algos.parts.augment import contrastive_view, to_float
+from algos.bases import Online
+from algos.config import OnlineConfig, Positive, Range, Recipe, SomeImages, ViewName
+from algos.data import Batch, send
+from algos.learner import Do, Fit, Task, Update
+from algos.parts import recipe, replay
 from algos.parts.backbones import make_backbone
-from algos.parts.feeds import Epochs
-from algos.parts.heads import MemoryReadout
+from algos.parts.feeds import Augmentation, Epochs
 from algos.parts.losses import supervised_contrastive
 from algos.parts.memory import Reservoir
-from algos.randomness import Random
 
 REVIEW_BATCH = 100
 
 
 @dataclass(frozen=True, kw_only=True)
-class SCRConfig(OnlineConfig):
+class SCRConfig(Recipe, OnlineConfig):
     memory_size: SomeImages = 2000
     """Stored images, from which the class means are taken."""
-    replay_size: Annotated[int, Range(at_least=0, at_most=65_536)] = 100
+    replay_size: Annotated[int, Range(at_least=0, at_most=65_536)] = 32
     """Stored images replayed in each step."""
+    view: ViewName = "scr"
+    """The augmentation that makes each image's second view."""
+    readout: Literal["class_mean", "lda"] = "class_mean"
+    """It has no head of its own."""
     temperature: Positive = 0.1
     """τ of the contrastive loss."""
     review: bool = True
@@ -44,56 +45,60 @@ class SCRConfig(OnlineConfig):
         ]
 
 
-class SCR(Learner):
+class SCR(Online):
     Config = SCRConfig
-    STATIC_LOSSES = True
     config: SCRConfig
 
     def __init__(self, config: SCRConfig, image_size: int) -> None:
         super().__init__(config, image_size)
-        self.encoder = make_backbone(config.backbone, image_size)
+        self.encoder = make_backbone(config.backbone, image_size, config.input_size)
         width = self.encoder.width
         self.projector = nn.Sequential(nn.Linear(width, width), nn.ReLU(), nn.Linear(width, 128))
         self.memory = Reservoir(image_size, config.memory_size)
 
-    def grow(self, info: TaskInfo) -> None:
-        self.readout = MemoryReadout("class_mean", info.classes, self.encoder.width)
-
     def phases(self, task: Task) -> Sequence[Do | Fit]:
-        learn = replay.one_pass(
-            self.config,
-            task,
-            self.parameters(),
-            retrieve=self.retrieve,
-            loss=self.loss,
-            store=self.memory.offer,
+        config = self.config
+        learn = self.with_views(
+            replay.one_pass(
+                config,
+                task,
+                self.parameters(),
+                retrieve=self.retrieve,
+                loss=self.loss,
+                store=self.end_step,
+            )
         )
-        review = [self.review()] if self.config.review else []
-        return [learn, *review, Do("class means", self.fit_readout)]
+        return [learn, *([self.review()] if config.review else []), *self.read_out()]
 
     def retrieve(self, stream: Batch, generator: Generator) -> Batch:
         batch = stream + self.memory.sample(self.config.replay_size, generator)
-        return Batch(two_views(batch.images, generator), batch.labels)
+        draws = Augmentation(self.config.view).draw(len(batch), generator)
+        return Batch(batch.images, batch.labels, {"view": send(draws["view"], self.memory.device)})
+
+    def with_views(self, fit: Fit) -> Fit:
+        augmentation = Augmentation(self.config.view)
+        return replace(fit, prepare=augmentation.both, capture_prepare=augmentation.capturable)
 
     def loss(self, batch: Batch) -> dict[str, Tensor]:
-        projected, labels = self.projector(self.encoder(batch.images)), batch.labels.repeat(2)
-        return {"contrastive": supervised_contrastive(projected, labels, self.config.temperature)}
+        """Each view has a pass of its own, and so its own batch statistics."""
+        features = torch.cat([self.encoder(view) for view in batch.images.chunk(2)])
+        projected, temperature = self.projector(features), self.config.temperature
+        return {"contrastive": supervised_contrastive(projected, batch.labels, temperature)}
 
     def review(self) -> Fit:
-        config, feed = self.config, Epochs(self.memory, REVIEW_BATCH, 1, augment=two_views)
+        config = self.config
+        feed = Epochs(self.memory, REVIEW_BATCH, 1, Augmentation(config.view))
         update = Update(
             parameters=[*self.parameters()],
-            optimizer=partial(torch.optim.SGD, lr=config.lr, weight_decay=config.weight_decay),
+            optimizer=recipe.optimizer(config, config.weight_decay),
             loss=lambda batch: {name: term / 10 for name, term in self.loss(batch).items()},
         )
-        return Fit(name="review", steps=feed.steps, feed=feed.feed, updates=[update])
-
-    def fit_readout(self, task: Task, random: Random) -> None:
-        self.readout.fit(self.encoder, self.memory)
-
-    def forward(self, images: Tensor) -> Tensor:
-        return self.readout(self.encoder(images))
-
-
-def two_views(images: Tensor, generator: Generator) -> Tensor:
-    return torch.cat([to_float(images), contrastive_view(images, generator)])
+        return self.with_views(
+            Fit(
+                name="review",
+                steps=feed.steps,
+                feed=feed.pick,
+                updates=[update],
+                after_step=lambda step, random: self.update_average(),
+            )
+        )

@@ -1,60 +1,14 @@
-"""Batched augmentation with one draw per image. Draws are made on the host and sent over."""
+"""Batched image operations, with an amount for each image. None waits for the device."""
 
 import math
 
 import torch
 import torch.nn.functional as F
-from torch import Generator, Tensor
-
-from algos.data import send
+from torch import Tensor
 
 LARGEST_SMALL_IMAGE = 64
-
-
-def contrastive_view(images: Tensor, generator: Generator) -> Tensor:
-    """SCR's view: resized crop, flip, colour jitter, greyscale."""
-    jittered = images = zoom_flip(images, 0.2, generator)
-    jitters = (
-        (adjust_brightness, 0.6, 1.4),
-        (adjust_contrast, 0.6, 1.4),
-        (adjust_saturation, 0.6, 1.4),
-        (adjust_hue, -0.1, 0.1),
-    )
-    for index in torch.randperm(len(jitters), generator=generator).tolist():
-        adjust, low, high = jitters[index]
-        jittered = adjust(jittered, _uniform(images, low, high, generator))
-    images = torch.where(_uniform(images, 0, 1, generator) < 0.8, jittered, images)
-    return sometimes_grey(images, 0.2, generator)
-
-
-def crop_flip_brighten(images: Tensor, generator: Generator) -> Tensor:
-    """PyCIL's recipe."""
-    images = crop_flip(images, generator)
-    return adjust_brightness(images, _uniform(images, 1 - 63 / 255, 1 + 63 / 255, generator))
-
-
-def crop_flip(images: Tensor, generator: Generator) -> Tensor:
-    """CIFAR's crop, padded by an eighth of the side, or for large images ImageNet's."""
-    if images.shape[-1] > LARGEST_SMALL_IMAGE:
-        return zoom_flip(images, 0.08, generator)
-    count, padding, device = len(images), images.shape[-1] // 8, images.device
-    shifts = torch.randint(2 * padding + 1, (count, 2), generator=generator)
-    flips = torch.rand(count, generator=generator) < 0.5
-    return to_float(padded_crop(images, padding, send(shifts, device), send(flips, device)))
-
-
-def zoom_flip(images: Tensor, smallest_area: float, generator: Generator) -> Tensor:
-    count, size, device = len(images), images.shape[-1], images.device
-    boxes = draw_boxes(count, size, smallest_area, generator)
-    flips = torch.rand(count, generator=generator) < 0.5
-    return resized_crop(to_float(images), send(boxes, device), send(flips, device))
-
-
-def sometimes_grey(images: Tensor, probability: float, generator: Generator) -> Tensor:
-    grey = _uniform(images, 0, 1, generator) < probability
-    return torch.where(grey, greyscale(images), images).contiguous(
-        memory_format=torch.channels_last
-    )
+BOX_TRIES = 10
+BOX_DRAWS = 2 * BOX_TRIES + 2
 
 
 def to_float(images: Tensor) -> Tensor:
@@ -71,15 +25,34 @@ def padded_crop(images: Tensor, padding: int, shifts: Tensor, flips: Tensor) -> 
     return padded[each[:, None, None], rows[:, :, None], columns[:, None, :]].permute(0, 3, 1, 2)
 
 
-def draw_boxes(count: int, size: int, smallest_area: float, generator: Generator) -> Tensor:
-    """(top, left, height, width) per image: the first of ten tries that fits, or all of it."""
-    area = torch.empty(count, 10).uniform_(smallest_area, 1, generator=generator)
-    aspect = torch.empty(count, 10).uniform_(math.log(3 / 4), math.log(4 / 3), generator=generator)
-    tries = (size * torch.stack([area / aspect.exp(), area * aspect.exp()], 2).sqrt()).round()
-    tries = torch.cat([tries.clamp(min=1), torch.full((count, 1, 2), float(size))], 1)
-    sides = tries[torch.arange(count), (tries <= size).all(2).int().argmax(1)]
-    corners = (torch.rand(count, 2, generator=generator) * (size - sides + 1)).floor()
-    return torch.cat([corners, sides], 1)
+def boxes(size: int, smallest_area: float, draws: Tensor) -> Tensor:
+    """(top, left, height, width) per image: the first of the tries that fits, or all of it."""
+    areas, aspects, corners = draws.split([BOX_TRIES, BOX_TRIES, 2], 1)
+    areas = smallest_area + (1 - smallest_area) * areas
+    aspects = ((2 * aspects - 1) * math.log(4 / 3)).exp()
+    tries = (size * torch.stack([areas / aspects, areas * aspects], 2).sqrt()).round().clamp(min=1)
+    tries = F.pad(tries, (0, 0, 0, 1), value=size)
+    first = (tries <= size).all(2).int().argmax(1)
+    sides = tries[torch.arange(len(draws), device=draws.device), first]
+    return torch.cat([(corners * (size - sides + 1)).floor(), sides], 1)
+
+
+def squares(size: int, smallest: float, largest: float, draws: Tensor) -> Tensor:
+    """An N×1×H×W mask of a square in each image, whose side is between those shares of `size`."""
+    sides = (size * (smallest + (largest - smallest) * draws[:, :1])).round()
+    corners = (draws[:, 1:] * (size - sides + 1)).floor()
+    offsets = torch.arange(size, device=draws.device) - corners[:, :, None]
+    rows, columns = ((offsets >= 0) & (offsets < sides[:, :, None])).unbind(1)
+    return rows[:, None, :, None] & columns[:, None, None, :]
+
+
+def rotate(images: Tensor, radians: Tensor) -> Tensor:
+    """Anticlockwise about the centre, with black corners."""
+    size = images.shape[-1]
+    span = (2 * torch.arange(size, device=images.device) + 1) / size - 1
+    cos, sin, rows = radians.cos().view(-1, 1, 1), radians.sin().view(-1, 1, 1), span[:, None]
+    grid = torch.stack([cos * span - sin * rows, sin * span + cos * rows], 3)
+    return F.grid_sample(images, grid, align_corners=False)
 
 
 def resized_crop(images: Tensor, boxes: Tensor, flips: Tensor) -> Tensor:
@@ -123,8 +96,3 @@ def adjust_hue(images: Tensor, turns: Tensor) -> Tensor:
     channel_offsets = torch.arange(5, 0, -2, device=images.device).view(3, 1, 1)
     position = (sextant + 6 * turns + channel_offsets) % 6
     return value - chroma * torch.minimum(position, 4 - position).clamp(0, 1)
-
-
-def _uniform(images: Tensor, low: float, high: float, generator: Generator) -> Tensor:
-    draws = torch.empty(len(images), 1, 1, 1).uniform_(low, high, generator=generator)
-    return send(draws, images.device)

@@ -1,24 +1,38 @@
-"""A moving average of a network's weights."""
+"""A moving average of weights."""
 
 import copy
+from collections.abc import Iterable, Sequence
 
-import torch
 from torch import Tensor, nn
+
+from algos.parts.tensors import each
+
+
+def blend(averages: Sequence[Tensor], latest: Sequence[Tensor], decay: float, count: int) -> None:
+    """The plain mean of the `count` values so far, until that forgets more slowly than `decay`."""
+    each("lerp_", averages, list(latest), max(1 - decay, 1 / count))
+
+
+def averaged_state(network: nn.Module, weights: Iterable[Tensor]) -> list[Tensor]:
+    """The weights, and the batch-norm statistics that go with them."""
+    return [*weights, *norm_statistics(network)]
+
+
+def norm_statistics(network: nn.Module) -> list[Tensor]:
+    return [buffer for name, buffer in network.named_buffers() if "running_" in name]
 
 
 class Averaged(nn.Module):
-    """The plain mean of the weights so far, until that forgets more slowly than `decay`."""
+    """A copy of a network that follows it."""
 
     def __init__(self, network: nn.Module, decay: float) -> None:
         super().__init__()
         self.network = copy.deepcopy(network).requires_grad_(False)
         self.decay, self.updates = decay, 0
 
-    @torch.no_grad()
     def update(self, network: nn.Module) -> None:
         self.updates += 1
-        share = max(1 - self.decay, 1 / self.updates)
-        torch._foreach_lerp_(_floats(self.network), _floats(network), share)
+        blend(_floats(self.network), _floats(network), self.decay, self.updates)
 
     def forward(self, images: Tensor) -> Tensor:
         return self.network(images)

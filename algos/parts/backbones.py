@@ -3,14 +3,14 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from typing import TypeVar
-from weakref import WeakKeyDictionary
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from algos.parts.augment import LARGEST_SMALL_IMAGE, to_float
-from algos.parts.folding import FoldedConv
+from algos.parts.folding import folded
+from algos.parts.precision import mixed
 
 # CIFAR-100's, for every stream: a stream's own statistics would tell of tasks yet to come.
 PIXEL_MEAN = (0.5071, 0.4867, 0.4408)
@@ -18,10 +18,7 @@ PIXEL_DEVIATION = (0.2675, 0.2565, 0.2761)
 
 
 class ConvNorm(nn.Module):
-    """Convolution, batch norm, an optional shortcut, and ReLU.
-
-    In evaluation mode with gradients off it runs folded, and folds again when a weight changes.
-    """
+    """Convolution, batch norm, an optional shortcut, and ReLU."""
 
     def __init__(
         self, inputs: int, outputs: int, kernel: int, stride: int = 1, rectify: bool = True
@@ -34,9 +31,8 @@ class ConvNorm(nn.Module):
 
     def forward(self, maps: Tensor, shortcut: Tensor | None = None) -> Tensor:
         norm = self.norm
-        if not (norm.training or torch.is_grad_enabled()):
-            return self._folded()(maps, self.rectify, shortcut)
-        _FOLDED.pop(self, None)  # Training changes the statistics without a trace.
+        if both := folded(self.conv, norm):
+            return both(maps, self.rectify, shortcut)
         maps = self.conv(maps)
         if maps.numel() == maps.shape[1]:  # One value a channel has no batch statistics.
             maps = F.batch_norm(maps, norm.running_mean, norm.running_var, norm.weight, norm.bias)
@@ -44,21 +40,6 @@ class ConvNorm(nn.Module):
             maps = norm(maps)
         maps = maps if shortcut is None else maps.add_(shortcut)
         return maps.relu_() if self.rectify else maps
-
-    def _folded(self) -> FoldedConv:
-        conv, norm = self.conv, self.norm
-        device = conv.weight.device.type
-        mixed = torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device)
-        dtype = torch.get_autocast_dtype(device) if mixed else conv.weight.dtype
-        sources = (conv.weight, norm.weight, norm.bias, norm.running_mean, norm.running_var)
-        stamp = [dtype, *((one.data_ptr(), one._version) for one in sources if one is not None)]
-        if self not in _FOLDED or _FOLDED[self][0] != stamp:
-            _FOLDED[self] = stamp, FoldedConv(conv, norm, dtype)
-        return _FOLDED[self][1]
-
-
-# Outside the modules, because oneDNN's weights cannot be copied or saved.
-_FOLDED: WeakKeyDictionary[ConvNorm, tuple[list[object], FoldedConv]] = WeakKeyDictionary()
 
 
 class PaddedShortcut(nn.Module):
@@ -87,9 +68,22 @@ class Block(nn.Module):
 
 
 class Backbone(nn.Module):
-    """Turns uint8 images, or floats in [0, 1], into N×`width` features."""
+    """Turns uint8 images, or floats in [0, 1], into N×`width` fp32 features."""
 
     width: int
+    input_size: int | None = None
+
+    def __call__(self, images: Tensor) -> Tensor:
+        images = self.resized(images)
+        with mixed(images.device):
+            return super().__call__(images).float()
+
+    def resized(self, images: Tensor) -> Tensor:
+        if self.input_size in (None, images.shape[-1]):
+            return images
+        # With antialiasing it is Pillow's bicubic, which pretrained networks were fed.
+        size = (self.input_size, self.input_size)
+        return F.interpolate(to_float(images), size, mode="bicubic", antialias=True).clamp(0, 1)
 
 
 class ResNet(Backbone):
@@ -145,8 +139,8 @@ class OwnBackbone(Backbone):
 
     def forward(self, images: Tensor) -> Tensor:
         # One image may have no batch statistics.
-        with _norms_without(self, "training") if len(images) == 1 else nullcontext():
-            return self.network(to_float(images)).float()
+        with _without(_norms(self), "training") if len(images) == 1 else nullcontext():
+            return self.network(to_float(images))
 
 
 def _drop_idle_stride(conv: nn.Conv2d, inputs: tuple[Tensor], output: Tensor) -> None:
@@ -168,9 +162,22 @@ def slim_resnet18(image_size: int) -> ResNet:
     return resnet18(image_size, base=20)
 
 
+def reduced_resnet18(image_size: int) -> ResNet:
+    """The slim one as online learning's references have it: torch's initialisation, raw pixels."""
+    network = slim_resnet18(image_size)
+    network.mean.zero_()
+    network.deviation.fill_(1)
+    for layer in network.modules():
+        if isinstance(layer, nn.Conv2d):
+            layer.reset_parameters()
+    return network
+
+
 Factory = Callable[[int], nn.Module]
 AnyFactory = TypeVar("AnyFactory", bound=Factory)
-BACKBONES: dict[str, Factory] = {one.__name__: one for one in (resnet32, slim_resnet18, resnet18)}
+BACKBONES: dict[str, Factory] = {
+    one.__name__: one for one in (resnet32, reduced_resnet18, slim_resnet18, resnet18)
+}
 BUILT_IN = frozenset(BACKBONES)
 
 
@@ -186,27 +193,37 @@ def own_backbones() -> dict[str, Factory]:
     return {name: factory for name, factory in BACKBONES.items() if name not in BUILT_IN}
 
 
-def make_backbone(name: str, image_size: int) -> Backbone:
-    network = BACKBONES[name](image_size)
-    return network if isinstance(network, Backbone) else OwnBackbone(network, image_size)
+def make_backbone(name: str, image_size: int, input_size: int | None = None) -> Backbone:
+    network = BACKBONES[name](input_size or image_size)
+    if input_size and hasattr(network, "set_input_size"):
+        network.set_input_size(input_size)  # type: ignore[operator]
+    if not isinstance(network, Backbone):
+        network = OwnBackbone(network, input_size or image_size)
+    if input_size:
+        network.input_size = input_size
+    return network
 
 
 @contextmanager
 def frozen(module: nn.Module, batch_statistics: bool = False) -> Iterator[None]:
-    """Run a module without changing it. Batch norm uses its stored statistics or the batch's."""
-    switch = "track_running_stats" if batch_statistics else "training"
-    with _norms_without(module, switch), torch.no_grad():
+    """Run a module without changing it, in evaluation mode. Batch norm may use the batch's."""
+    norms = _norms(module) if batch_statistics else []
+    others = [one for one in module.modules() if one not in norms]
+    with _without(others, "training"), _without(norms, "track_running_stats"), torch.no_grad():
         yield
+
+
+def _norms(module: nn.Module) -> list[nn.Module]:
+    return [one for one in module.modules() if isinstance(one, nn.BatchNorm1d | nn.BatchNorm2d)]
 
 
 @contextmanager
-def _norms_without(module: nn.Module, switch: str) -> Iterator[None]:
-    norms = [one for one in module.modules() if isinstance(one, nn.BatchNorm1d | nn.BatchNorm2d)]
-    before = [getattr(norm, switch) for norm in norms]
-    for norm in norms:
-        setattr(norm, switch, False)
+def _without(modules: Sequence[nn.Module], switch: str) -> Iterator[None]:
+    before = [getattr(module, switch) for module in modules]
+    for module in modules:
+        setattr(module, switch, False)
     try:
         yield
     finally:
-        for norm, value in zip(norms, before, strict=True):
-            setattr(norm, switch, value)
+        for module, value in zip(modules, before, strict=True):
+            setattr(module, switch, value)

@@ -7,7 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from algos.parts.average import norm_statistics
 from algos.parts.backbones import Backbone
+from algos.parts.folding import unchanging
 
 
 class Difference(nn.Module):
@@ -54,9 +56,10 @@ class SparseBranches(nn.Module):
     def add_branch(self, fraction: float) -> None:
         """Add a branch equal to the last. It trains nothing until `select` is called."""
         total = sum(weight.numel() for weight in self.newest.parameters())
-        self._selected = max(1, round(fraction * total))
+        free = sum(weight.numel() for weight in self.newest.parameters() if weight.requires_grad)
+        self._selected = min(free, max(1, round(fraction * free)))
         if self.keep_branches:
-            statistics = _flatten(_statistics(self.newest))
+            statistics = _flatten(norm_statistics(self.newest))
             difference = Difference(total, self._selected, len(statistics))
             difference.statistics.copy_(statistics)
         else:
@@ -74,7 +77,9 @@ class SparseBranches(nn.Module):
     def select(self, sensitivities: list[Tensor]) -> None:
         """Let the most sensitive weights of the newest branch train, whichever their layers."""
         difference = self._differences()[-1]
-        scores = _flatten(sensitivities).to(difference.bits.device)
+        pairs = zip(sensitivities, self.newest.parameters(), strict=True)
+        free = [one if weight.requires_grad else one - torch.inf for one, weight in pairs]
+        scores = _flatten(free).to(difference.bits.device)
         mask = torch.zeros_like(scores, dtype=torch.bool)
         mask[scores.argsort(descending=True, stable=True)[: self._selected]] = True
         difference.bits.copy_(torch.from_numpy(np.packbits(mask.cpu().numpy())))
@@ -105,12 +110,12 @@ class SparseBranches(nn.Module):
             _assign(
                 weights, _flatten(weights).masked_scatter(difference.mask(), difference.weights)
             )
-            _assign(_statistics(branch), difference.statistics)
+            _assign(norm_statistics(branch), difference.statistics)
             branches.insert(0, branch)
         return branches[:-1]
 
     def _side_by_side(self, frozen: list[nn.Module], images: Tensor) -> Tensor:
-        with torch.no_grad():
+        with torch.no_grad(), unchanging():
             earlier = [branch(images) for branch in frozen]
         return torch.cat([*earlier, self.newest(images)], 1)
 
@@ -127,12 +132,8 @@ def _forget_frozen(branches: SparseBranches, _incompatible_keys: object) -> None
     branches._frozen = None
 
 
-def _statistics(backbone: nn.Module) -> list[Tensor]:
-    return [buffer for name, buffer in backbone.named_buffers() if "running_" in name]
-
-
 def _flatten(tensors: Sequence[Tensor]) -> Tensor:
-    return torch.cat([tensor.reshape(-1) for tensor in tensors])
+    return torch.cat([tensor.reshape(-1) for tensor in tensors]) if tensors else torch.zeros(0)
 
 
 def _unflatten(flat: Tensor, like: Sequence[Tensor]) -> list[Tensor]:

@@ -1,15 +1,16 @@
 """TaE's centroid-enhanced losses (CEd), as a part that any method can call."""
 
+from functools import partial
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from algos.config import CEdOption, CentroidSettings
-from algos.data import Rows, send
+from algos.data import Batch, Rows, send
 from algos.learner import Do, TaskInfo
 from algos.parts.features import Encoder, class_means, encode
-from algos.parts.losses import class_weights
-from algos.parts.precision import full_precision
+from algos.parts.losses import class_weights, mean_over_labels
 
 
 class Centroids(nn.Module):
@@ -28,22 +29,18 @@ class Centroids(nn.Module):
         self.vectors.copy_(means)
         self.present.copy_(present)
 
-    def terms(
-        self, features: Tensor, labels: Tensor, gammas: CentroidSettings
-    ) -> dict[str, Tensor]:
+    def terms(self, features: Tensor, batch: Batch, gammas: CentroidSettings) -> dict[str, Tensor]:
         return {
-            "min": gammas.gamma2 * self.pull(features, labels),
+            "min": gammas.gamma2 * mean_over_labels(partial(self.pull, features), batch),
             "max": gammas.gamma3 * self.push(),
         }
 
-    @full_precision
     def pull(self, features: Tensor, labels: Tensor) -> Tensor:
-        """L_min (Eq. 2): minus the mean cosine between a feature and its class's centroid."""
+        """L_min (Eq. 2) of each image: minus the cosine between its feature and its centroid."""
         # A product with one-hot rows, because the gradient of indexing sums in no fixed order.
         members = labels[:, None] == torch.arange(len(self.vectors), device=labels.device)
-        return -F.cosine_similarity(features, members.float() @ self.vectors).mean()
+        return -F.cosine_similarity(features, members.float() @ self.vectors)
 
-    @full_precision
     def push(self) -> Tensor:
         """L_max (Eq. 3): the mean cosine between different centroids; zero with one class."""
         unit = F.normalize(self.vectors, dim=1)
@@ -65,10 +62,10 @@ class OptionalCEd(nn.Module):
             return []
         return [Do("centroids", lambda task, random: centroids.start(encoder, rows))]
 
-    def weights(self, rows: Rows, device: torch.device) -> Tensor:
+    def weights(self, rows: Rows) -> Tensor | None:
         if self.centroids is None:
-            return torch.ones(self._info.classes, device=device)
-        return send(class_weights(rows, self._info, self._config.beta), device)
+            return None
+        return send(class_weights(rows, self._info, self._config.beta), rows.device)
 
-    def terms(self, features: Tensor, labels: Tensor) -> dict[str, Tensor]:
-        return self.centroids.terms(features, labels, self._config) if self.centroids else {}
+    def terms(self, features: Tensor, batch: Batch) -> dict[str, Tensor]:
+        return self.centroids.terms(features, batch, self._config) if self.centroids else {}

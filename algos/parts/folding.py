@@ -1,9 +1,53 @@
-"""A convolution with its batch norm folded in, for passes that need no gradient."""
+"""Convolutions with their batch norm folded in, for passes that need no gradient.
+
+Nothing tells when a weight changes: a graph's replay and some kernels move no version counter. So
+folded weights are never checked. They last for a scope, which must end before the weights change.
+"""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_weights
+
+from algos.parts.precision import cpu_has_bf16
+
+Folds = dict[tuple[nn.Conv2d, torch.dtype], "FoldedConv"]
+# Private operators. Without them, the public convolution does the work.
+ONEDNN = ("_reorder_convolution_weight", "_convolution_pointwise", "_convolution_pointwise_")
+
+_SCOPE = ContextVar[tuple[Folds | None, bool]]("folds", default=(None, False))
+
+
+@contextmanager
+def folding(folds: Folds, everything: bool = True) -> Iterator[None]:
+    """Keep folded weights in `folds`: of every network, or only of those run as `unchanging`."""
+    token = _SCOPE.set((folds, everything))
+    try:
+        yield
+    finally:
+        _SCOPE.reset(token)
+
+
+def unchanging() -> AbstractContextManager[None]:
+    """A promise that the networks run here stay as they are until the phase ends."""
+    folds, _ = _SCOPE.get()
+    return folding({} if folds is None else folds)
+
+
+def folded(conv: nn.Conv2d, norm: nn.BatchNorm2d) -> "FoldedConv | None":
+    folds, active = _SCOPE.get()
+    if folds is None or not active or norm.training or torch.is_grad_enabled():
+        return None
+    device = conv.weight.device.type
+    mixed = torch.is_autocast_enabled(device)
+    key = conv, torch.get_autocast_dtype(device) if mixed else conv.weight.dtype
+    if key not in folds:
+        folds[key] = FoldedConv(conv, norm, key[1])
+    return folds[key]
 
 
 class FoldedConv:
@@ -20,7 +64,10 @@ class FoldedConv:
         self._stride, self._padding = conv.stride, conv.padding
         self._geometry = (conv.padding, conv.stride, conv.dilation, conv.groups)
         self._fuses = (
-            weight.is_cpu and dtype == torch.bfloat16 and torch.cpu._is_avx512_bf16_supported()
+            weight.is_cpu
+            and dtype == torch.bfloat16
+            and cpu_has_bf16()
+            and all(hasattr(torch.ops.mkldnn, name) for name in ONEDNN)
         )
         if self._fuses:
             self._weight = torch.ops.mkldnn._reorder_convolution_weight(

@@ -6,7 +6,6 @@ from torch import Tensor, nn
 
 from algos.data import Rows
 from algos.parts.features import Encoder, class_means, encode
-from algos.parts.precision import full_precision
 
 LDA_SHRINKAGE = 0.1
 
@@ -34,7 +33,6 @@ class GrowingLinear(nn.Module):
         lengths = self.weight.norm(dim=1)
         self.weight[old_classes:] *= lengths[:old_classes].mean() / lengths[old_classes:].mean()
 
-    @full_precision
     def forward(self, features: Tensor) -> Tensor:
         """Features from before the last widening meet only the columns that existed then."""
         return F.linear(features, self.weight[:, : features.shape[1]], self.bias)
@@ -60,7 +58,6 @@ class MemoryReadout(nn.Module):
             features, labels = encode(encoder, memory)
             self.fit_features(F.normalize(features, dim=1), labels)
 
-    @full_precision
     def fit_features(self, features: Tensor, labels: Tensor) -> None:
         means, present = class_means(features, labels, len(self.bias))
         if self.kind == "class_mean":
@@ -76,6 +73,5 @@ class MemoryReadout(nn.Module):
         self.weight.copy_(weight)
         self.bias.copy_(bias.where(present, -torch.inf))
 
-    @full_precision
     def forward(self, features: Tensor) -> Tensor:
         return F.linear(F.normalize(features, dim=1), self.weight, self.bias)

@@ -1,17 +1,17 @@
 """Losses and class weights. Shapes never depend on the data, so none waits for the device."""
 
+from collections.abc import Callable
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from algos.data import Rows
+from algos.data import Batch, Rows
 from algos.learner import TaskInfo
-from algos.parts.precision import full_precision
 
 DISTILLATION_TEMPERATURE = 2
 
 
-@full_precision
 def supervised_contrastive(embeddings: Tensor, labels: Tensor, temperature: float) -> Tensor:
     """Khosla et al.'s L_out, averaged over the anchors that have a positive."""
     unit = F.normalize(embeddings.float(), dim=1)
@@ -23,14 +23,27 @@ def supervised_contrastive(embeddings: Tensor, labels: Tensor, temperature: floa
     return per_anchor.sum() / (positives > 0).sum().clamp(min=1)
 
 
-def equalisation(logits: Tensor, labels: Tensor, counts: Tensor) -> Tensor:
+def cross_entropy(logits: Tensor, labels: Tensor, smoothing: float = 0.0) -> Tensor:
+    """Of each image. A class whose logit is −∞ drops out, of the smoothing too."""
+    log_chances = logits.log_softmax(1)
+    losses = F.nll_loss(log_chances, labels, reduction="none")
+    if smoothing:
+        present = logits != -torch.inf
+        losses = losses.lerp(-log_chances.where(present, 0).sum(1) / present.sum(1), smoothing)
+    return losses
+
+
+def mean_over_labels(each_image: Callable[[Tensor], Tensor], batch: Batch) -> Tensor:
+    """The mean of a loss that depends on labels. A mixed image has two."""
+    losses = each_image(batch.labels)
+    if "partners" in batch.extra:
+        losses = losses.lerp(each_image(batch.extra["partners"]), batch.extra["shares"])
+    return losses.mean()
+
+
+def equalisation(logits: Tensor, labels: Tensor, counts: Tensor, smoothing: float = 0.0) -> Tensor:
     """Cross-entropy of logits + log P. A class with a count of zero drops out of the softmax."""
-    return F.cross_entropy(logits + (counts / counts.sum()).log(), labels)
-
-
-def weighted_cross_entropy(logits: Tensor, labels: Tensor, weights: Tensor) -> Tensor:
-    """Divided by the batch's size. PyTorch's `weight=` would cancel the weights' scale."""
-    return (F.cross_entropy(logits, labels, reduction="none") * weights[labels]).mean()
+    return cross_entropy(logits + (counts / counts.sum()).log(), labels, smoothing).mean()
 
 
 def distillation(logits: Tensor, teacher: Tensor, weights: Tensor | float = 1) -> Tensor:
@@ -40,9 +53,11 @@ def distillation(logits: Tensor, teacher: Tensor, weights: Tensor | float = 1) -
     return F.cross_entropy(logits[:, : teacher.shape[1]] / DISTILLATION_TEMPERATURE, targets)
 
 
-def old_as_one(labels: Tensor, old_classes: int) -> Tensor:
-    """Labels for an auxiliary head, whose class 0 stands for every old class."""
-    return (labels - old_classes + 1).clamp(min=0)
+def auxiliary_loss(logits: Tensor, batch: Batch, old_classes: int) -> Tensor:
+    """DER's, for a head whose class 0 stands for every old class."""
+    return mean_over_labels(
+        lambda labels: cross_entropy(logits, (labels - old_classes + 1).clamp(min=0)), batch
+    )
 
 
 def count_labels(labels: Tensor, classes: int) -> Tensor:

@@ -8,10 +8,9 @@ from torch import Generator, Tensor, nn
 
 from algos.data import Batch, Rows, send
 from algos.parts.features import Encoder, encode
-from algos.parts.precision import full_precision
 
 
-class Memory(nn.Module):
+class Memory(nn.Module, Rows):
     """Rows that hold their own pixels on the device. Labels and counts stay on the host."""
 
     pixels: Tensor
@@ -25,17 +24,19 @@ class Memory(nn.Module):
         self.labels = torch.empty(0, dtype=torch.int64)
         self.offered = 0
 
-    def __len__(self) -> int:
-        return len(self.labels)
+    @property
+    def device(self) -> torch.device:
+        return self.pixels.device
 
-    def fetch(self, indices: Tensor) -> Batch:
-        device, size = self.pixels.device, self.image_size
-        images = self.pixels[send(indices, device)].view(-1, size, size, 3).permute(0, 3, 1, 2)
-        return Batch(images, send(self.labels[indices], device))
+    def images(self, indices: Tensor, sent: Tensor) -> Tensor:
+        return self.pixels[sent].view(-1, self.image_size, self.image_size, 3)
+
+    def draw(self, count: int, generator: Generator) -> Tensor:
+        """Up to `count` distinct slots, uniformly."""
+        return torch.randperm(len(self), generator=generator)[:count]
 
     def sample(self, count: int, generator: Generator) -> Batch:
-        """Up to `count` distinct rows, uniformly."""
-        return self.fetch(torch.randperm(len(self), generator=generator)[:count])
+        return self.fetch(self.draw(count, generator))
 
     def append(self, rows: Rows, indices: Tensor) -> None:
         start, end = len(self), len(self) + len(indices)
@@ -45,9 +46,10 @@ class Memory(nn.Module):
         self.overwrite(torch.arange(start, end), rows, indices)
 
     def overwrite(self, slots: Tensor, rows: Rows, indices: Tensor) -> None:
-        pixels = rows.fetch(indices).images.permute(0, 2, 3, 1).flatten(1)
-        self.pixels[send(slots, self.pixels.device)] = pixels
-        self.labels[slots] = rows.labels[indices]
+        if len(slots):
+            batch = rows.fetch(indices, slots=slots)
+            self.pixels[batch.extra["slots"]] = batch.images.permute(0, 2, 3, 1).flatten(1)
+            self.labels[slots] = rows.labels[indices]
 
     def keep(self, slots: Tensor) -> None:
         self.pixels = self.pixels[send(slots, self.pixels.device)]
@@ -142,9 +144,9 @@ class Exemplars(Memory):
     """Up to a quota of each class, in the order picked."""
 
     def add_herded(self, encoder: Encoder, rows: Rows, quota: int) -> None:
-        features, _ = encode(encoder, rows)
+        features = encode(encoder, rows)[0].cpu()  # Each pick would wait for a GPU.
         for members in by_class(rows.labels):
-            self.append(rows, members[herd(features[send(members, features.device)], quota)])
+            self.append(rows, members[herd(features[members], quota)])
 
     def renew(self, encoder: Encoder, rows: Rows, quota: int) -> None:
         """After a task: cut the old classes to the quota, and herd the new ones."""
@@ -161,7 +163,6 @@ class Exemplars(Memory):
             self.keep(torch.cat([members[:quota] for members in by_class(self.labels)]))
 
 
-@full_precision
 def herd(features: Tensor, quota: int) -> Tensor:
     """iCaRL's picks: each brings the mean of those picked closest to the mean of all."""
     unit = F.normalize(features, dim=1)

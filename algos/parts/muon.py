@@ -1,10 +1,14 @@
 """Muon (Jordan et al., 2024) for convolutions, which torch's own does not take."""
 
 import math
+from collections import defaultdict
 from typing import Any
 
 import torch
 from torch import Tensor
+
+from algos.parts.precision import mixed
+from algos.parts.tensors import each
 
 MOMENTUM = 0.9
 # The published quintic. Five rounds bring every singular value near 1.
@@ -16,34 +20,49 @@ UPDATE_RMS = 0.2
 class Muon(torch.optim.Adam):
     """Filters step along their orthogonalised momentum. Everything else takes Adam's step."""
 
+    def __init__(self, weights: Any, filter_decay: float = 0.0, **options: Any) -> None:
+        super().__init__(weights, **options)
+        self.filter_decay = filter_decay
+
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
         for group in self.param_groups:
+            by_shape = defaultdict(list)
             for weight in group["params"]:
                 if weight.dim() == 4 and weight.grad is not None:
-                    self._step_filters(weight, weight.grad, group["lr"], group["weight_decay"])
-                    weight.grad = None
+                    by_shape[weight.shape].append(weight)
+            for filters in by_shape.values():
+                self._step_filters(filters, group["lr"], group["weight_decay"])
         return super().step(closure)
 
-    def _step_filters(self, weight: Tensor, gradient: Tensor, lr: float, decay: float) -> None:
-        state = self.state[weight]
-        if not state:
-            state.update(step=torch.zeros(()), momentum=torch.zeros_like(weight))
-        gradient = gradient.add(weight, alpha=decay)
-        nesterov = gradient.lerp(state["momentum"].lerp_(gradient, 1 - MOMENTUM), MOMENTUM)
-        filters = weight.permute(0, 2, 3, 1)
-        update = orthogonalise(nesterov.permute(0, 2, 3, 1).flatten(1))
-        size = UPDATE_RMS * math.sqrt(max(update.shape))
-        filters.add_(update.view(filters.shape), alpha=-lr * size)
+    def _step_filters(self, filters: list[Any], lr: float | Tensor, decay: float) -> None:
+        """All of one shape, so that they are orthogonalised as one batch."""
+        directions = [weight.grad for weight in filters]
+        for weight in filters:
+            weight.grad = None  # Or Adam would step it too.
+            if not self.state[weight]:
+                self.state[weight].update(step=torch.zeros(()), momentum=torch.zeros_like(weight))
+        momenta = [self.state[weight]["momentum"] for weight in filters]
+        if decay:
+            each("add_", directions, filters, alpha=decay)
+        each("lerp_", momenta, directions, 1 - MOMENTUM)
+        each("lerp_", directions, momenta, MOMENTUM)
+        stacked = torch.stack([direction.permute(0, 2, 3, 1) for direction in directions])
+        with mixed(stacked.device):
+            steps = orthogonalise(stacked.flatten(2))
+        steps = steps.float() * (lr * (-UPDATE_RMS * math.sqrt(max(steps.shape[1:]))))
+        if self.filter_decay:
+            each("mul_", filters, 1 - lr * self.filter_decay)
+        each("add_", filters, list(steps.view(stacked.shape).permute(0, 1, 4, 2, 3)))
 
 
-def orthogonalise(matrix: Tensor) -> Tensor:
-    if len(matrix) > matrix.shape[1]:
-        return orthogonalise(matrix.T).T.contiguous()
+def orthogonalise(matrices: Tensor) -> Tensor:
+    if matrices.shape[1] > matrices.shape[2]:
+        return orthogonalise(matrices.mT).mT.contiguous()
     linear, cubic, quintic = NEWTON_SCHULZ
-    matrix = matrix / (matrix.norm() + 1e-7)
+    matrices = matrices / (torch.linalg.matrix_norm(matrices, keepdim=True) + 1e-7)
     for _ in range(5):
-        gram = matrix @ matrix.T
-        polynomial = torch.addmm(gram, gram, gram, beta=cubic, alpha=quintic)
-        matrix = torch.addmm(matrix, polynomial, matrix, beta=linear)
-    return matrix
+        gram = matrices @ matrices.mT
+        polynomial = torch.baddbmm(gram, gram, gram, beta=cubic, alpha=quintic)
+        matrices = torch.baddbmm(matrices, polynomial, matrices, beta=linear)
+    return matrices

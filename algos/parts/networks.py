@@ -7,13 +7,14 @@ import torch
 from torch import Tensor, nn
 
 from algos.parts.backbones import make_backbone
+from algos.parts.folding import unchanging
 from algos.parts.heads import GrowingLinear
 
 
 class Classifier(nn.Module):
-    def __init__(self, backbone: str, image_size: int) -> None:
+    def __init__(self, backbone: str, image_size: int, input_size: int | None = None) -> None:
         super().__init__()
-        self.backbone = make_backbone(backbone, image_size)
+        self.backbone = make_backbone(backbone, image_size, input_size)
         self.head = GrowingLinear()
 
     def grow(self, classes: int) -> None:
@@ -34,7 +35,7 @@ class Frozen(nn.Module):
         return self
 
     def forward(self, inputs: Tensor) -> Tensor:
-        with torch.set_grad_enabled(torch.is_grad_enabled() and inputs.requires_grad):
+        with torch.set_grad_enabled(torch.is_grad_enabled() and inputs.requires_grad), unchanging():
             return self.network(inputs)
 
 

@@ -1,27 +1,32 @@
-"""Mixed precision is for the convolutions. Heads and losses are cheap, and bf16 blurs them."""
+"""bf16 is for backbones. Heads, losses and read-outs are cheap, and it would blur them."""
 
-import functools
-from collections.abc import Callable, Sequence
-from typing import ParamSpec, TypeVar
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import ContextVar
 
 import torch
-from torch import Tensor
 
-P = ParamSpec("P")
-T = TypeVar("T")
+_ALLOWED = ContextVar("bf16", default=False)
 
 
-def full_precision(function: Callable[P, T]) -> Callable[P, T]:
-    @functools.wraps(function)
-    def without_autocast(*args: P.args, **kwargs: P.kwargs) -> T:
-        device_type = "cuda" if torch.is_autocast_enabled("cuda") else "cpu"
-        with torch.autocast(device_type, enabled=False):
-            return function(*args, **kwargs)
+@contextmanager
+def running_in(precision: str) -> Iterator[None]:
+    """Sets what `mixed` does. Outside it, everything is fp32."""
+    token = _ALLOWED.set(precision == "bf16")
+    try:
+        yield
+    finally:
+        _ALLOWED.reset(token)
 
-    return without_autocast
+
+def mixed(device: torch.device) -> AbstractContextManager[object]:
+    """Autocast, if the run is in bf16. A `Backbone` enters this by itself."""
+    if not _ALLOWED.get():
+        return nullcontext()
+    # A cached cast made with gradients off would cut the graph of a later pass.
+    return torch.autocast(device.type, torch.bfloat16, cache_enabled=False)
 
 
-@full_precision
-def gradients(loss: Tensor, weights: Sequence[Tensor]) -> Sequence[Tensor]:
-    """Each layer's backward pass in the precision of its forward pass, even inside an action."""
-    return torch.autograd.grad(loss, weights)
+def cpu_has_bf16() -> bool:
+    """Torch has no public way to ask. Should this one go, the answer is the safe one."""
+    return bool(getattr(torch.cpu, "_is_avx512_bf16_supported", bool)())

@@ -1,18 +1,19 @@
 """The step that the online methods share: retrieve, update once, then offer the batch to memory."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import partial
+from collections.abc import Callable, Iterable, Sequence
 
-import torch
-import torch.nn.functional as F
 from torch import Generator, Tensor, nn
 from torch.optim import Optimizer
 
-from algos.config import OnlineConfig
-from algos.data import Batch, Rows
+from algos.config import OnlineConfig, OnlineRecipe, settings_of
+from algos.data import Batch, Rows, send_together
 from algos.learner import Fit, Task, Update
-from algos.parts.feeds import OnePass
+from algos.parts import recipe
+from algos.parts.feeds import Augmentation, OnePass
+from algos.parts.losses import count_labels
 from algos.randomness import Random
+
+PER_IMAGE = ("partners", "shares")
 
 
 def one_pass(
@@ -21,37 +22,60 @@ def one_pass(
     parameters: Iterable[nn.Parameter],
     *,
     retrieve: Callable[[Batch, Generator], Batch],
-    loss: Callable[[Batch], Mapping[str, Tensor]],
+    loss: recipe.Loss,
     store: Callable[[Rows, Tensor, Generator], None],
     optimizer: Callable[[Sequence[nn.Parameter]], Optimizer] | None = None,
 ) -> Fit:
-    """`retrieve` turns the stream batch into the step's batch. By default the optimiser is SGD."""
-    stream = OnePass(task.data, config.batch_size)
+    """`retrieve` turns the stream batch into the step's batch, which the recipe then augments."""
+    stream, settings = OnePass(task.data, config.batch_size), settings_of(OnlineRecipe, config)
+    augmentation = Augmentation(settings.view, settings.cutmix)
+    augments = settings.view != "none" or settings.cutmix > 0
 
     def feed(step: int, random: Random) -> Batch:
-        return retrieve(task.data.fetch(stream.indices(step)), random("retrieve", step))
+        batch = retrieve(task.data.fetch(stream.indices(step)), random("retrieve", step))
+        if augments:
+            draws = augmentation.draw(len(batch), random("augment", step))
+            sent = send_together([*draws.values()], task.data.device)
+            batch.extra.update(zip(draws, sent, strict=True))
+        return batch
+
+    def prepare(batch: Batch) -> Batch:
+        if settings.logit_adjustment:
+            batch.extra["counts"] = count_labels(batch.labels, task.info.classes)
+        return augmentation.apply(batch) if augments else batch
 
     def after_step(step: int, random: Random) -> None:
         store(task.data, stream.indices(step), random("store", step))
 
-    sgd = partial(torch.optim.SGD, lr=config.lr, weight_decay=config.weight_decay)
     update = Update(
-        parameters=list(parameters), optimizer=optimizer or sgd, loss=loss, continues="stream"
+        parameters=list(parameters),
+        optimizer=optimizer or recipe.optimizer(config, config.weight_decay),
+        loss=loss,
+        continues="stream",
     )
     return Fit(
-        name="stream", steps=stream.steps, feed=feed, updates=[update], after_step=after_step
+        name="stream",
+        steps=stream.steps,
+        feed=feed,
+        prepare=prepare,
+        capture_prepare=augmentation.capturable,
+        updates=[update],
+        after_step=after_step,
     )
 
 
 def beside(stream: Batch, replay: Batch) -> Batch:
-    """The stream batch, carrying a replay batch that gets a forward pass of its own."""
-    extra = {"replay images": replay.images, "replay labels": replay.labels}
-    return Batch(stream.images, stream.labels, extra)
+    """One batch, which `apart` can split again for a forward pass each."""
+    batch = stream + replay
+    batch.extra["stream labels"] = stream.labels
+    return batch
 
 
-def separate_cross_entropies(network: nn.Module, batch: Batch) -> dict[str, Tensor]:
-    """Of a batch made by `beside`. While the memory is empty there is no replay term."""
-    terms = {"stream": F.cross_entropy(network(batch.images), batch.labels)}
-    if len(labels := batch.extra["replay labels"]):
-        terms["replay"] = F.cross_entropy(network(batch.extra["replay images"]), labels)
-    return terms
+def apart(batch: Batch) -> tuple[Batch, Batch]:
+    streamed = len(batch.extra["stream labels"])
+    return part(batch, slice(streamed)), part(batch, slice(streamed, None))
+
+
+def part(batch: Batch, rows: slice) -> Batch:
+    extra = {name: one[rows] if name in PER_IMAGE else one for name, one in batch.extra.items()}
+    return Batch(batch.images[rows], batch.labels[rows], extra)

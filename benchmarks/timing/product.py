@@ -10,6 +10,7 @@ from algos import METHODS, hardware
 from algos.data import Reader, in_batches
 from algos.engine import Engine
 from algos.learner import Do, Task, TaskInfo
+from algos.presets import DELTA_PRINTED
 from benchmarks.timing.work import EXEMPLARS_TIMED, SIDE, Kind, Piece, Pieces, Plan
 
 ACTIONS: dict[str, Kind] = {"select": "select", "centroids": "centroids", "herd": "herd"}
@@ -37,6 +38,8 @@ def _run(plan: Plan, precision: str) -> Iterator[Piece | None]:
     settings: dict[str, Any] = {"precision": precision, "lr": 1e-3}
     if plan.method == "tae":
         settings["memory_per_class"] = EXEMPLARS_TIMED
+    else:
+        settings |= DELTA_PRINTED  # What the plain loop runs.
     config, device = method.Config(**settings), torch.device(plan.device)
     engine = Engine(
         method,

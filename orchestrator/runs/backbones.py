@@ -10,10 +10,8 @@ from orchestrator.errors import BadInput
 
 def suited_defaults(method: type[Learner], image_size: int) -> dict[str, str]:
     """ResNet-32 never pools, so on large images it would take hours and tens of gigabytes."""
-    usual = method.Config.backbone
-    return (
-        {"backbone": "resnet18"} if usual == "resnet32" and image_size > LARGEST_SMALL_IMAGE else {}
-    )
+    for_cifar = method.Config.backbone in ("resnet32", "reduced_resnet18")
+    return {"backbone": "resnet18"} if for_cifar and image_size > LARGEST_SMALL_IMAGE else {}
 
 
 def check_backbones(names: Iterable[str], image_size: int) -> None:

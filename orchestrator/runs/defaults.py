@@ -12,10 +12,33 @@ class Change(NamedTuple):
     today: Any
 
 
-CHANGED: dict[str, dict[str, Change]] = {}
+CHANGED: dict[str, dict[str, Change]] = {
+    "DeltaConfig": {
+        "backbone": Change("resnet32", "reduced_resnet18"),
+        "weight_decay": Change(1e-4, 0.0),
+        "pairing": Change(1, 2),
+        "projection": Change(128, 0),
+        "stage1_passes": Change("one", "separate"),
+        "stage2_features": Change("fresh", "unaugmented"),
+        "readout": Change("linear", "class_mean"),
+    },
+    "OnlineConfig": {
+        "backbone": Change("resnet32", "reduced_resnet18"),
+        "weight_decay": Change(1e-4, 0.0),
+        "replay_size": Change(16, 32),
+    },
+    "SCRConfig": {"replay_size": Change(100, 32)},
+    "OnProConfig": {"replay_size": Change(64, 32), "weight_decay": Change(1e-4, 1e-4)},
+}
 """By the config class of `algos` that declares the default."""
 
-CONFIGS: dict[str, tuple[str, ...]] = {}
+CONFIGS: dict[str, tuple[str, ...]] = {
+    "delta": ("DeltaConfig",),
+    "scr": ("OnlineConfig", "SCRConfig"),
+    "onpro": ("OnlineConfig", "OnProConfig"),
+} | dict.fromkeys(
+    ("er", "aser", "prs", "cbrs", "gss", "er_ace", "derpp", "er_las"), ("OnlineConfig",)
+)
 """Those classes for each built-in method, bases first."""
 
 

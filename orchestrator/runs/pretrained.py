@@ -1,5 +1,6 @@
 """Backbones named `timm:MODEL`, or `timm:MODEL@FILE` with the weights of a local file."""
 
+import difflib
 import pickle
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -28,6 +29,12 @@ class Standardised(nn.Module):
         self.register_buffer("mean", torch.tensor(facts["mean"]).view(3, 1, 1))
         self.register_buffer("deviation", torch.tensor(facts["std"]).view(3, 1, 1))
 
+    def set_input_size(self, side: int) -> None:
+        """A ViT's position embeddings are resampled. Other fixed sizes stay, and are scaled to."""
+        if self.size and self.size != (side, side) and hasattr(self.network, "set_input_size"):
+            self.network.set_input_size(img_size=(side, side))  # type: ignore[operator]
+            self.size = (side, side)
+
     def forward(self, images: Tensor) -> Tensor:
         if self.size and images.shape[2:] != self.size:
             images = F.interpolate(images, self.size, mode="bilinear")
@@ -41,13 +48,21 @@ class Pretrained:
         self._name = name
         self.model, _, self._file = name.removeprefix(PRETRAINED).partition("@")
         self._weights: dict[str, Tensor] | None = None
-        try:
-            import timm
-        except ImportError:
-            raise BadInput(f"The backbone {name} needs timm: pip install timm") from None
+        import timm
+
         # Only timm's own table of models, so that a record's text can choose no place to load from.
-        if ":" in self.model or not timm.is_model(self.model):
-            raise BadInput(f"timm has no model {self.model!r}. One that it has: resnet18.a1_in1k.")
+        architecture, _, tag = self.model.partition(".")
+        tagged = timm.list_pretrained()
+        if (
+            not timm.is_model(architecture)
+            or ":" in self.model
+            or (tag and self.model not in tagged)
+        ):
+            known = [*tagged, *timm.list_models()]
+            nearest = difflib.get_close_matches(self.model, known, n=1, cutoff=0)[0]
+            raise BadInput(
+                f"timm has no model {self.model!r}. The nearest is {PRETRAINED}{nearest}."
+            )
 
     def __call__(self, image_size: int) -> nn.Module:
         backbone = self.untrained(image_size)

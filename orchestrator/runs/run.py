@@ -8,8 +8,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
-import torch
-
 from algos import hardware
 from algos.data import Reader
 from algos.engine import Cursor, Diverged, Engine
@@ -198,9 +196,9 @@ class Run:
         except Diverged as error:
             self._end("diverged", str(error))
         except (Exception, SystemExit) as error:
-            self.out_of_memory = isinstance(error, torch.OutOfMemoryError)
+            self.out_of_memory = hardware.is_out_of_memory(error)
             self.folder.log(traceback.format_exc())
-            self._end("failed", f"{type(error).__name__}: {error}"[:2000])
+            self._end("failed", hardware.explain(error)[:2000])
 
     def _note_once(self, note: str) -> None:
         if note not in self.record.notes:

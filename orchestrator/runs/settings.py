@@ -59,6 +59,7 @@ def first_defaults(method: type[Learner]) -> dict[str, Any]:
 
 def make_config(method: type[Learner], values: Mapping[str, Any]) -> Config:
     checked = {name: check_value(method, name, value) for name, value in values.items()}
+    register_if_pretrained(checked.get("backbone", method.Config.backbone))
     try:
         return method.Config(**checked)
     except (TypeError, ValueError) as error:

@@ -5,7 +5,9 @@ from algos.parts.backbones import BACKBONES, ResNet
 
 @pytest.fixture
 def shallow_resnet(monkeypatch):
-    """A fifth of the default backbone's blocks, for tests that run over every method."""
-    monkeypatch.setitem(
-        BACKBONES, "resnet32", lambda size: ResNet((16, 32, 64), 1, project=False, large_stem=False)
-    )
+    """Small stand-ins for the default backbones, for tests that run over every method."""
+    for name, widths, project in (
+        ("resnet32", (16, 32, 64), False),
+        ("reduced_resnet18", (8, 16), True),
+    ):
+        monkeypatch.setitem(BACKBONES, name, lambda _, w=widths, p=project: ResNet(w, 1, p, False))

@@ -13,6 +13,7 @@ from algos.parts.memory import Exemplars
 from algos.testing import LearnerFault, check_learner
 from tests.support.toy import Toy
 from tests.support.training import make_engine, readers, train
+from tests.support.variants import VARIANTS
 
 pytestmark = pytest.mark.usefixtures("shallow_resnet")
 CED = [(name, {"ced": True}) for name in ("lwf", "icarl", "der", "foster")]
@@ -20,7 +21,9 @@ EVERY = [*((name, {}) for name in METHODS), *CED]
 HERDING = [name for name, method in METHODS.items() if hasattr(method.Config, "memory_per_class")]
 
 
-@pytest.mark.parametrize(("name", "settings"), [*EVERY, ("ltcil", {"too_few": 0})], ids=str)
+@pytest.mark.parametrize(
+    ("name", "settings"), [*VARIANTS.values(), ("ltcil", {})], ids=[*VARIANTS, "ltcil-skipping"]
+)
 def test_every_method_passes_check_learner(name, settings):
     check_learner(METHODS[name], **settings)
 
@@ -38,7 +41,7 @@ def test_uneven_tasks_and_a_memory_too_small_for_every_class(name, settings, mem
     scores = learner(data[0].fetch(torch.arange(9)).images)
     assert scores.shape == (9, 14) and not scores.isnan().any()
     stored = learner.memory.labels.tolist() if hasattr(learner, "memory") else []
-    assert len(stored) <= memory_size
+    assert len(stored) <= memory_size or name == "joint"
     by_means = isinstance(getattr(learner, "readout", None), MemoryReadout)
     scored = scores.isfinite().all(0).nonzero()[:, 0].tolist()
     assert scored == (sorted(set(stored)) if by_means else list(range(14)))

@@ -1,5 +1,7 @@
 import ast
+import re
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -7,23 +9,18 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import algos
-from algos import METHODS
+from algos import METHODS, hardware
 from algos.engine import Diverged
-from algos.learner import Fit, Task, TaskInfo
-from algos.randomness import Random
-from algos.stepper import Stepper
+from algos.learner import Do, Fit
 from tests.support.toy import Toy
 from tests.support.training import TASKS, make_engine, readers, safe_points, same, saved, train
 
 pytestmark = pytest.mark.usefixtures("shallow_resnet")
 VARIANTS = [
-    ("delta", {"memory_size": 6}),
-    ("delta", {"memory_size": 6, "prior": "task", "readout": "lda", "precision": "fp32"}),
-    ("delta", {"memory_size": 6, "optimizer": "adam", "memory": "balanced", "weight_average": 0.6}),
-    ("delta", {"memory_size": 6, "optimizer": "muon", "backbone": "slim_resnet18", "lr": 1e-3}),
-    ("der", {"memory_size": 8}),
-    ("tae", {"memory_size": 8}),
-    ("tae", {"expansion": "in_place", "head_epochs": 1, "readout": "class_mean", "epochs": 1}),
+    ("delta", {"memory_size": 6, "precision": "bf16"}),
+    ("scr", {"memory_size": 6}),
+    ("joint", {}),
+    ("tae", {"memory_size": 8, "head_epochs": 1, "epochs": 1}),
 ]
 
 
@@ -48,22 +45,20 @@ def test_resuming_at_every_safe_point_gives_the_unbroken_weights(name, settings)
 SWITCHES = {
     "delta": {
         "temperature": [0.5],
-        "pairing": [2],
-        "memory_size": [0],
-        "projection": [0],
+        "pairing": [1],
+        "memory_size": [3],
+        "projection": [8],
+        "stage1_passes": ["one"],
         "augment": [False],
         "stage1_loss": ["contrastive", "classification"],
         "stage2": [False],
-        "stage2_features": ["reused"],
+        "stage2_features": ["reused", "fresh"],
         "classification_loss": ["cross_entropy"],
         "prior": ["task"],
-        "readout": ["class_mean", "lda"],
+        "readout": ["linear", "lda"],
         "backbone": ["slim_resnet18", "resnet18"],
         "precision": ["bf16"],
-        "optimizer": ["adam", "muon"],
         "view": ["light"],
-        "weight_average": [0.9],
-        "test_flip": [True],
     },
     "tae": {
         "p": [1.0],
@@ -76,7 +71,11 @@ SWITCHES = {
         "new_rows": ["class_mean"],
         "head_epochs": [1],
         "exemplars": ["random"],
-        "readout": ["lda"],
+        "weighting": ["logits"],
+        "first_loss": ["full"],
+        "centroid_features": ["newest"],
+        "auxiliary": [1.0],
+        "align": [True],
     },
 }
 
@@ -111,34 +110,9 @@ def test_dropout_neither_reads_nor_moves_the_global_generator():
     assert torch.equal(weights(1), weights(2))
 
 
-@pytest.mark.parametrize("name", ["delta", "tae", "der", "er", "scr", "icarl", "foster"])
-def test_a_step_never_reads_from_the_device(name):
-    """The meta device has no values, so `.item()`, `nonzero` and their like raise on it."""
-    engine, meta = make_engine(METHODS[name], memory_size=6, precision="fp32"), torch.device("meta")
-    learner, info = train(engine, readers()[:2]), TaskInfo(2, 3, 2)
-    learner.grow(info)
-    if name == "tae":
-        learner.select(Task(info, readers()[2]), Random(0))
-    if name in ("tae", "der"):
-        masks = [mask.to(meta) for _, mask in learner.branches.masks()]
-        for branch in learner.branches._frozen_branches():
-            branch.to(meta)
-        learner.branches.masks = lambda: list(
-            zip(learner.branches.parameters(), masks, strict=True)
-        )
-    learner.to(meta).train()
-    phases = learner.phases(Task(info, readers(device="meta")[2]))
-    fit = next(phase for phase in phases if isinstance(phase, Fit))
-    batch = fit.feed(0, Random(0))
-    losses = [Stepper(update, engine.hardware).step(batch, 0) for update in fit.updates]
-    if fit.after_step:
-        fit.after_step(0, Random(0))
-    assert {loss.device for loss in losses} == {meta}
-
-
 @pytest.mark.parametrize("name", METHODS)
-def test_convolutions_run_in_bf16_and_channels_last(name):
-    inputs = set()
+def test_convolutions_run_in_bf16_and_channels_last_and_nothing_else_does(name):
+    inputs, products = set(), set()
 
     class Watch(TorchDispatchMode):
         def __torch_dispatch__(self, function, types, args=(), kwargs=None):
@@ -146,15 +120,107 @@ def test_convolutions_run_in_bf16_and_channels_last(name):
                 inputs.add(
                     (args[0].dtype, args[0].is_contiguous(memory_format=torch.channels_last))
                 )
+            elif function in (torch.ops.aten.mm.default, torch.ops.aten.addmm.default):
+                products.add(args[-1].dtype)
             return function(*args, **(kwargs or {}))
 
     with Watch():
         train(make_engine(METHODS[name], precision="bf16"), readers()[:2])
-    assert inputs == {(torch.bfloat16, True)}
+    assert inputs == {(torch.bfloat16, True)} and torch.bfloat16 not in products
+
+
+def test_a_users_own_algebra_is_in_fp32_wherever_it_runs():
+    seen = {}
+
+    def note(where):
+        seen[where] = (torch.ones(2, 2) @ torch.ones(2, 2)).dtype
+
+    class Algebra(Toy):
+        def phases(self, task):
+            (fit,) = super().phases(task)
+            feed = lambda *given: note("feed") or fit.feed(*given)  # noqa: E731
+            watched = replace(fit, feed=feed, after_step=lambda *_: note("after"))
+            return [watched, Do("fit", lambda *_: note("action"))]
+
+        def forward(self, images):
+            note("loss" if self.training else "forward")
+            return super().forward(images)
+
+    engine, data = make_engine(Algebra, precision="bf16"), readers()
+    train(engine, data[:1])
+    engine.predict(data[0].fetch(torch.arange(2)).images)
+    assert seen == dict.fromkeys(["feed", "after", "action", "loss", "forward"], torch.float32)
+
+
+@pytest.mark.parametrize(
+    "ablation", [{"centroids": False}, {"auxiliary": 1.0}, {"first_loss": "full"}]
+)
+def test_an_ablation_sees_the_same_batches(ablation):
+    def batches(**settings):
+        seen = []
+
+        class Watched(METHODS["tae"]):
+            def phases(self, task):
+                def watch(fit):
+                    return replace(
+                        fit, prepare=lambda one: seen.append(one := fit.prepare(one)) or one
+                    )
+
+                return [watch(one) if isinstance(one, Fit) else one for one in super().phases(task)]
+
+        train(make_engine(Watched, exemplars="random", **settings), readers())
+        return torch.cat([batch.images for batch in seen])
+
+    assert torch.equal(batches(), batches(**ablation))
+
+
+def test_phases_of_one_name_draw_differently():
+    draws = []
+
+    class Twice(Toy):
+        def phases(self, task):
+            return [Do("draw", lambda _, random: draws.append(random("x").initial_seed()))] * 2
+
+    train(make_engine(Twice), readers())
+    assert len(set(draws)) == 6
+
+
+def test_training_does_without_torchs_private_list_operators(monkeypatch):
+    def weights():
+        settings = {"optimizer": "muon", "lr": 1e-3, "filter_decay": 0.1, "weight_average": 0.5}
+        return train(make_engine(METHODS["tae"], precision="fp32", **settings), readers()[:2])
+
+    expected = weights().state_dict()
+    for name in ("add_", "mul_", "lerp_", "copy_"):
+        monkeypatch.delattr(torch, f"_foreach_{name}")
+    assert same(weights().state_dict(), expected)
+
+
+@pytest.mark.parametrize(
+    ("message", "full"),
+    [
+        ("CUDA error: out of memory", True),
+        ("CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`", True),
+        ("cuDNN error: CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED", True),
+        ("CUDA error: an illegal memory access was encountered", False),
+    ],
+)
+def test_a_full_gpu_is_known_by_any_of_its_errors(message, full):
+    assert hardware.is_out_of_memory(RuntimeError(message)) == full
+
+
+def test_an_operator_without_a_deterministic_kernel_names_the_setting():
+    torch.use_deterministic_algorithms(True)
+    try:
+        with pytest.raises(RuntimeError) as raised:
+            torch.zeros(2).put_(torch.tensor([0]), torch.ones(1))
+    finally:
+        torch.use_deterministic_algorithms(False)
+    assert re.match("put_ .* --set deterministic=false", hardware.explain(raised.value))
 
 
 def test_an_optimiser_continues_across_tasks_except_for_what_has_grown():
-    engine = make_engine(METHODS["delta"], optimizer="adam", lr=1e-3)
+    engine = make_engine(METHODS["delta"], optimizer="adam", lr=1e-3, projection=8)
     train(engine, readers())
     steps = {
         name: state["step"]

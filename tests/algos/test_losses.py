@@ -7,13 +7,15 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from algos.config import Config, OfflineRecipe
+from algos.data import Batch
 from algos.parts.centroids import Centroids
 from algos.parts.losses import (
     effective_number_weights,
     equalisation,
     supervised_contrastive,
-    weighted_cross_entropy,
 )
+from algos.parts.recipe import classification
 from tests.support.properties import seeded
 
 
@@ -31,8 +33,7 @@ def test_contrastive_loss_matches_its_definition(labels, tau):
         losses = [-math.log(terms[p] / sum(terms.values())) for p in terms if labels[p] == label]
         anchors += [sum(losses) / len(losses)] if losses else []
     embeddings.requires_grad_()
-    with torch.autocast("cpu", torch.bfloat16):
-        loss = supervised_contrastive(embeddings, torch.tensor(labels), tau)
+    loss = supervised_contrastive(embeddings, torch.tensor(labels), tau)
     assert loss.item() == pytest.approx(sum(anchors) / max(1, len(anchors)), abs=1e-4)
     assert torch.autograd.grad(loss, embeddings)[0].isfinite().all()
 
@@ -49,7 +50,9 @@ def test_equalisation_adds_the_prior_and_drops_absent_classes():
 
 def test_weighted_cross_entropy_divides_by_the_batch_size():
     logits = torch.tensor([[0.0, 0.0], [0.0, math.log(3)]])
-    loss = weighted_cross_entropy(logits, torch.tensor([0, 1]), torch.tensor([2.0, 6.0]))
+    loss = classification(
+        Config(), logits, Batch(None, torch.tensor([0, 1])), torch.tensor([2.0, 6.0])
+    )
     assert loss.item() == pytest.approx((2 * math.log(2) + 6 * math.log(4 / 3)) / 2)
 
 
@@ -67,7 +70,7 @@ def centroids_at(vectors, present):
 
 def test_centroid_losses():
     centroids = centroids_at([[2.0, 0], [0, 5], [3, 4], [0, 0]], [True, True, True, False])
-    pull = centroids.pull(torch.tensor([[3.0, 4], [0, -2], [4, 3]]), torch.tensor([0, 1, 2]))
+    pull = centroids.pull(torch.tensor([[3.0, 4], [0, -2], [4, 3]]), torch.tensor([0, 1, 2])).mean()
     assert pull.item() == pytest.approx(-(0.6 - 1 + 24 / 25) / 3)
     assert centroids.push().item() == pytest.approx((0 + 0.6 + 0.8) / 3)
     gradient = torch.autograd.grad(pull + centroids.push(), centroids.vectors)[0]
@@ -77,3 +80,17 @@ def test_centroid_losses():
 
 def test_one_centroid_has_nothing_to_push_against():
     assert centroids_at([[1.0, 2]], [True]).push().item() == 0
+
+
+def test_smoothing_adjustment_and_cutmix_together():
+    """The adjusted chances are 1 × 1 : 3 × 2², and class 2 has no image."""
+    logits = torch.tensor([[0, math.log(3), 9.0]], requires_grad=True)
+    extra = {"counts": [1, 2, 0], "partners": [1], "shares": [0.25]}
+    batch = Batch(None, torch.tensor([0]), {name: torch.tensor(one) for name, one in extra.items()})
+    loss = classification(OfflineRecipe(label_smoothing=0.2, logit_adjustment=2), logits, batch)
+    targets = (0.8 * 0.75 + 0.1, 0.8 * 0.25 + 0.1)
+    assert loss.item() == pytest.approx(
+        -targets[0] * math.log(1 / 13) - targets[1] * math.log(12 / 13)
+    )
+    gradient = torch.autograd.grad(loss, logits)[0][0].tolist()
+    assert gradient == pytest.approx([1 / 13 - targets[0], 12 / 13 - targets[1], 0])

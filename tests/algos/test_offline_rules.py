@@ -203,3 +203,66 @@ def test_ltcil_draws_every_class_equally_often():
     (rows,) = readers([[21, 2, 1]])
     order = ClassCycles(rows, 8, 1).order(rows, torch.Generator())
     assert rows.labels[order].bincount().tolist() == [8, 8, 8] and len(order.unique()) == 8 + 2 + 1
+
+
+def test_icarl_can_distil_features_too():
+    it = Trained("icarl", distillation=4.0, feature_distillation=3.0, readout="linear")
+    logits, teacher = array(it.learner(it.images)), array(it.before(it.images))
+    ours, theirs = (unit(array(one.features(it.images))) for one in (it.learner, it.before))
+    assert it.losses() == {
+        "ce": ce(logits, it.labels),
+        "kd": 4 * kd(logits[:, :2], teacher),
+        "feature kd": 3 * (1 - (ours * theirs).sum(1)).mean(),
+    }
+
+
+def test_dgr_replaces_the_heads_gradient_and_leaves_the_backbones():
+    """Of classes of 7 and 2 images one each is kept, so 6 and 1 are lost. The new task has 8."""
+    it = Trained("dgr", memory_per_class=1)
+    learner, head, counts = it.learner, it.learner.network.head, torch.tensor([1, 1, 6, 1, 1])
+    weights = [head.weight, head.bias, learner.network.backbone.stem[0].conv.weight]
+    logits, teacher = learner(it.images), it.before(it.images).detach()
+    shares, chances = torch.tensor([6, 1]) / 37**0.5, np.array([6.001, 1.001]) / 7.002
+    sigma = -(chances * np.log(chances)).sum() / math.log(2)
+
+    def distil(ours):
+        return -((teacher / 2).softmax(1) * (ours / 2).log_softmax(1)).sum(1).mean()
+
+    blended = shares * logits[:, :2] + (1 - shares) * teacher
+    of_ce = F.cross_entropy(logits + (counts / 10).log(), it.batch.labels)
+    of_kd = (
+        0.7 * (9 / 8) ** 0.5 * 4 * (sigma * distil(logits[:, :2]) + (1 - sigma) * distil(blended))
+    )
+    g, k = (
+        [*map(array, torch.autograd.grad(one, weights, retain_graph=True))]
+        for one in (of_ce, of_kd)
+    )
+    phi = array(learner.accumulated) + np.linalg.norm(g[0], axis=1)
+    u = phi[2:].mean() / phi[:2].mean()
+    w = np.concatenate(
+        [
+            min(1, u) * phi[:2].min() / phi[:2],
+            min(1, math.exp(-9 / 17) * u) * phi[2:].min() / phi[2:],
+        ]
+    )
+    b = np.linalg.norm(w[:, None] * g[0]) / np.linalg.norm(k[0])
+
+    it.batch.extra["counts"] = counts
+    loss = sum(it.fits[0].updates[0].loss(it.batch).values())
+    assert loss.item() == pytest.approx((of_ce + of_kd).item(), rel=1e-3)
+    expected = [w[:, None] * g[0] + b * k[0], w * g[1] + b * k[1], g[2] + k[2]]
+    for ours, theirs in zip(torch.autograd.grad(loss, weights), expected, strict=True):
+        assert np.linalg.norm(array(ours) - theirs) < 2e-3 * np.linalg.norm(theirs)
+    assert array(learner.accumulated) == pytest.approx(phi, rel=1e-3)
+
+
+def test_joint_trains_on_every_image_so_far():
+    seen = []
+
+    class Watched(METHODS["joint"]):
+        def loss(self, batch):
+            seen.append(batch.labels)
+            return super().loss(batch)
+
+    train(make_engine(Watched, TASKS, epochs=1), readers(TASKS))
+    assert torch.cat(seen).bincount().tolist() == [7, 2, 6, 1, 1]

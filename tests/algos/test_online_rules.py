@@ -51,7 +51,7 @@ def third_task(name, **settings):
     learner = train(make_engine(METHODS[name], precision="fp32", **settings), readers()[:2])
     learner.grow(info := TaskInfo(2, 3, 2))
     fit = learner.phases(Task(info, readers()[2]))[0]
-    return learner, fit, fit.feed(0, Random(0))
+    return learner, fit, fit.prepare(fit.feed(0, Random(0)))
 
 
 @pytest.mark.parametrize(
@@ -59,22 +59,22 @@ def third_task(name, **settings):
 )
 def test_stream_and_replay_have_a_cross_entropy_each(name, shares):
     learner, fit, batch = third_task(name, replay_size=6)
-    images, labels = batch.extra["replay images"], batch.extra["replay labels"]
-    assert (len(batch), len(labels)) == (4, 6) and labels.max() < 3 <= batch.labels.min()
-    parts = (
-        cross_entropy(learner(batch.images), batch.labels),
-        cross_entropy(learner(images), labels),
-    )
+    assert len(batch) == 10 and batch.labels[4:].max() < 3 <= batch.labels[:4].min()
+    parts = [
+        cross_entropy(learner(batch.images[rows]), batch.labels[rows])
+        for rows in (slice(4), slice(4, 10))
+    ]
     loss = sum(fit.updates[0].loss(batch).values()).item()
     assert loss == pytest.approx(np.dot(shares, parts), rel=1e-5)
 
 
 def test_scr_contrasts_two_views_and_reviews_with_a_tenth_of_the_gradient():
     learner, fit, batch = third_task("scr", replay_size=2)
-    assert (len(batch.images), len(batch.labels)) == (12, 6)
-    unit = learner.projector(learner.encoder(batch.images)).detach().double().numpy()
+    assert (len(batch.images), len(batch.labels)) == (12, 12)
+    views = [learner.train().encoder(batch.images[start : start + 6]) for start in (0, 6)]
+    unit = learner.projector(torch.cat(views)).detach().double().numpy()
     unit /= np.linalg.norm(unit, axis=1, keepdims=True)
-    labels, scores, losses = batch.labels.tolist() * 2, np.exp(unit @ unit.T / 0.1), []
+    labels, scores, losses = batch.labels.tolist(), np.exp(unit @ unit.T / 0.1), []
     for i in range(12):
         positives = [p for p in range(12) if p != i and labels[p] == labels[i]]
         losses.append(-np.log(scores[i, positives] / (scores[i].sum() - scores[i, i])).mean())
@@ -239,3 +239,66 @@ def test_onpro_blends_the_classes_whose_prototypes_are_closest():
     assert (shares > 0).float().mean() == pytest.approx(0.2, abs=0.03) and shares.max() < 0.6
     kept = Batch(batches[0].images[:9], batches[0].labels[:9])
     assert_close(kept.images[shares[0] == 0], replayed.images[:9][shares[0] == 0] / 255)
+
+
+def test_er_ace_sets_the_stream_against_its_own_classes_and_the_newest():
+    learner, fit, batch = third_task("er_ace", replay_size=6)
+    batch.labels[:4] = torch.tensor([1, 3, 3, 1])
+    features, rows = learner.features(batch.images), learner.network.head.weight
+    logits = 10 * torch.cosine_similarity(features[:, None], rows, dim=2)
+    terms = {name: term.item() for name, term in fit.updates[0].loss(batch).items()}
+    assert terms == pytest.approx(
+        {
+            "stream": cross_entropy(logits[:4, [1, 3, 4]], torch.tensor([0, 1, 1, 0])),
+            "replay": cross_entropy(logits[4:], batch.labels[4:]),
+        },
+        rel=1e-3,
+    )
+    learner.highest_label.fill_(4)  # The highest seen stays a rival. Class 3 no longer is one.
+    batch.labels[:4] = 1
+    expected = cross_entropy(logits[:4, [1, 4]], torch.zeros(4, dtype=torch.int64))
+    assert fit.updates[0].loss(batch)["stream"].item() == pytest.approx(expected, rel=1e-3)
+
+
+def test_er_las_adjusts_by_the_counts_of_its_window():
+    learner, fit, batch = third_task("er_las", replay_size=2, window=2, logit_adjustment=0.5)
+    for labels in ([0] * 6, [1, 1, 1, 3, 4, 4], [3, 3, 3, 4, 4, 2]):
+        batch.labels = torch.tensor(labels)
+        loss = fit.updates[0].loss(batch)["ce"].item()
+    adjusted = learner(batch.images)[:, 1:] + 0.5 * torch.tensor([3, 1, 4, 4]).log()
+    assert loss == pytest.approx(cross_entropy(adjusted, batch.labels - 1), rel=1e-4)
+
+
+def test_derpp_keeps_each_images_logits_from_its_own_step():
+    given = {}
+
+    class Watched(METHODS["derpp"]):
+        def loss(self, batch):
+            streamed = batch.images[: len(batch.extra["stream labels"])]
+            for image, logits in zip(streamed, self.logits(streamed).tolist(), strict=True):
+                given[int(image.sum())] = logits
+            return super().loss(batch)
+
+    memory = train(
+        make_engine(Watched, view="none", memory_size=7, precision="fp32"), readers()
+    ).memory
+    stored = [[one for one in row if one != math.inf] for row in memory.logits[:7].tolist()]
+    assert stored == [given[int(pixels.sum())] for pixels in memory.pixels[:7]]
+    assert len(set(map(len, stored))) > 1
+
+
+def test_derpp_matches_the_logits_that_existed_and_learns_a_second_draw():
+    learner, fit, batch = third_task("derpp", replay_size=5, alpha=0.3, beta=0.7)
+    logits, inf = learner(batch.images), math.inf
+    batch.extra["stored logits"] = logits[4:6].detach() + torch.tensor(
+        [[1, 2, inf, inf, inf], [0, 0, 3, inf, inf]]
+    )
+    terms = {name: term.item() for name, term in fit.updates[0].loss(batch).items()}
+    assert terms == pytest.approx(
+        {
+            "stream": cross_entropy(logits[:4], batch.labels[:4]),
+            "logits": 0.3 * (1 + 4 + 9) / 5,
+            "labels": 0.7 * cross_entropy(logits[6:9], batch.labels[6:9]),
+        },
+        rel=1e-3,
+    )

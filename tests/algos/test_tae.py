@@ -99,7 +99,7 @@ def test_class_weights(factor, new):
 def test_the_gammas_weight_the_three_terms():
     learner, data = paused_at(Cursor(1, 2, 0), gamma1=2.0, gamma2=3.0, gamma3=5.0, reweight=False)
     batch = data[1].fetch(torch.arange(4))
-    terms = learner.train_selected(Task(SECOND, data[1])).updates[0].loss(batch)
+    terms = learner.phases(Task(SECOND, data[1]))[2].updates[0].loss(batch)
     features, centroids = learner.branches(batch.images), F.normalize(learner.centroids.vectors)
     assert_close(terms["ce"], 2 * F.cross_entropy(learner(batch.images), batch.labels))
     assert_close(terms["min"], -3 * (F.normalize(features) * centroids[batch.labels]).sum() / 4)
@@ -134,3 +134,18 @@ def test_every_epoch_has_every_image_once_in_a_new_order():
     ).tolist()
     assert sorted(labels[:9]) == sorted(labels[9:]) == list(range(9))
     assert labels[:9] != labels[9:]
+
+
+def test_the_earlier_codes_loss():
+    settings = {"weighting": "logits", "centroid_features": "newest", "auxiliary": 2.0}
+    learner, data = paused_at(
+        Cursor(1, 2, 1), new_class_factor="off", beta=0.5, memory_per_class=2, **settings
+    )
+    batch = Joined(data[1], learner.memory).fetch(torch.arange(8))
+    terms = learner.phases(Task(SECOND, data[1]))[2].updates[0].loss(batch)
+    logits = learner(batch.images) / torch.tensor([56, 56, 48, 84]) * 61
+    newest, centroids = learner.branches.newest(batch.images), learner.centroids.vectors
+    assert_close(terms["ce"], F.cross_entropy(logits, batch.labels), atol=1e-3, rtol=1e-3)
+    assert_close(terms["min"], -0.5 * F.cosine_similarity(newest, centroids[batch.labels]).mean())
+    targets = torch.tensor([0, 0, 1, 2])[batch.labels]
+    assert_close(terms["auxiliary"], 2 * F.cross_entropy(learner.auxiliary(newest), targets))

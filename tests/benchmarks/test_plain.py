@@ -3,10 +3,12 @@
 import torch
 from torch.testing import assert_close
 
-from algos.config import CentroidSettings
+from algos.config import CentroidSettings, Config
+from algos.data import Batch
 from algos.parts.backbones import make_backbone
 from algos.parts.centroids import Centroids
-from algos.parts.losses import supervised_contrastive, weighted_cross_entropy
+from algos.parts.losses import supervised_contrastive
+from algos.parts.recipe import classification
 from benchmarks.plain import common, delta, tae
 
 
@@ -24,6 +26,6 @@ def test_the_same_losses():
     centroids, weights = Centroids(3, 8), torch.tensor([0.5, 1, 1.5])
     centroids.vectors.data.normal_()
     centroids.present.fill_(True)
-    ours = weighted_cross_entropy(logits, labels, weights)
-    ours += sum(centroids.terms(features, labels, CentroidSettings()).values())
+    ours = classification(Config(), logits, batch := Batch(features, labels), weights)
+    ours += sum(centroids.terms(features, batch, CentroidSettings()).values())
     assert_close(tae.total_loss(logits, features, labels, weights, centroids.vectors), ours)

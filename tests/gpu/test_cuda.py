@@ -1,59 +1,64 @@
-"""Needs a GPU, torch and pytest, and nothing else: python -m pytest tests/gpu"""
+"""Every method and variant on CUDA. Needs torch and pytest, and nothing else."""
 
 import pytest
 import torch
 
 from algos import METHODS
+from algos.engine import Cursor
 from tests.support.training import make_engine, readers, safe_points, same, saved, train
+from tests.support.variants import VARIANTS
 
-pytestmark = [
-    pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU"),
-    pytest.mark.parametrize("name", METHODS),
-]
+# Each shape of batch comes often enough to be captured and then replayed.
+TASKS = [[9, 3], [16, 5]]
+CHOOSE_BY_THE_NETWORK = ("aser", "gss", "onpro")
 
-
-@pytest.mark.parametrize("precision", ["fp32", "bf16"])
-def test_resume_is_exact(name, precision):
-    def fresh():
-        return make_engine(METHODS[name], device="cuda", precision=precision, memory_size=8)
-
-    data, unbroken = readers(device="cuda"), fresh()
-    states = [saved(unbroken.state_dict()) for _ in safe_points(unbroken, data)]
-    for state in states[::2]:
-        engine = fresh()
-        engine.load_state_dict(state)
-        assert same(train(engine, data).state_dict(), unbroken.learner.state_dict())
+pytestmark = pytest.mark.parametrize("variant", VARIANTS)
 
 
-def test_a_gpu_checkpoint_scores_alike_on_the_cpu(name):
-    engine = make_engine(METHODS[name], device="cuda", precision="fp32")
-    on_gpu, on_cpu = train(engine, readers(device="cuda")), make_engine(METHODS[name])
-    on_cpu.load_state_dict(saved(engine.state_dict()))
-    images = readers()[0].fetch(torch.arange(4)).images
-    expected = on_cpu.learner.eval()(images)
-    torch.testing.assert_close(on_gpu(images.cuda()).cpu(), expected, atol=0.05, rtol=0.05)
+def engine_of(variant, device="cuda", **more):
+    name, settings = VARIANTS[variant]
+    return make_engine(METHODS[name], TASKS, device, **{"memory_size": 8} | settings | more)
 
 
-@pytest.mark.parametrize("precision", ["fp32", "bf16"])
-def test_every_graph_passes_its_check_and_changes_no_weight(name, precision):
-    tasks, notes, weights = [[20, 6], [20, 6]], [], []
-    for graphs in (True, False):
-        settings = {"precision": precision, "memory_size": 8, "cuda_graphs": graphs}
-        engine = make_engine(METHODS[name], tasks, device="cuda", **settings)
-        engine._note = notes.append
-        weights.append(train(engine, readers(tasks, device="cuda")).state_dict())
-    assert notes == [] and same(*weights)
+def probe(engine):
+    images = readers(TASKS, engine.hardware.device.type)[0].fetch(torch.arange(6)).images
+    return engine.scores(images).cpu()
 
 
-def test_a_step_does_not_wait_for_the_device(name):
-    if name in ("aser", "gss", "onpro"):
-        pytest.skip("it chooses images by what the network makes of them")
-    tasks = [[20, 4], [20, 4]]
-    engine = make_engine(METHODS[name], tasks, device="cuda", memory_size=8)
-    points = safe_points(engine, readers(tasks, device="cuda"))
-    next(cursor for cursor in points if (cursor.task, cursor.step) == (1, 3))  # After the capture.
-    torch.cuda.set_sync_debug_mode("error")
-    try:
-        assert [next(points).step, next(points).step] == [4, 5]
-    finally:
-        torch.cuda.set_sync_debug_mode("default")
+def test_graphs_and_resuming_change_no_weight(variant, replays):
+    """In the GPU's own precision."""
+    data, unbroken, notes, state = readers(TASKS, "cuda"), engine_of(variant), [], None
+    unbroken._note = notes.append
+    for cursor in safe_points(unbroken, data):
+        if cursor.task == 1 and cursor.step == 3 and not state:
+            state = saved(unbroken.state_dict())
+    assert notes == []
+    assert replays or not unbroken.steps_done
+
+    resumed = engine_of(variant, cuda_graphs=False)
+    resumed.load_state_dict(state or saved(engine_of(variant).state_dict()))
+    assert same(train(resumed, data).state_dict(), unbroken.learner.state_dict())
+
+
+def test_it_trains_and_scores_as_the_cpu_does(variant):
+    """Scoring between tasks would show weights that were folded once and then went stale."""
+    on_gpu = engine_of(variant, precision="fp32", lr=1e-4)
+    beside, loaded = (engine_of(variant, "cpu", precision="fp32", lr=1e-4) for _ in range(2))
+    train(beside, readers(TASKS)[:1])
+    train(on_gpu, readers(TASKS, "cuda")[:1])
+    if VARIANTS[variant][1].get("readout") != "lda":  # On eight images it magnifies rounding.
+        torch.testing.assert_close(probe(on_gpu), probe(beside), atol=0.05, rtol=0.05)
+    probe(on_gpu)
+
+    points = safe_points(on_gpu, readers(TASKS, "cuda"))
+    for cursor in points:
+        # After the capture, and before the short last batch.
+        if (cursor.task, cursor.step) == (1, 2) and variant not in CHOOSE_BY_THE_NETWORK:
+            torch.cuda.set_sync_debug_mode("error")
+            try:
+                assert next(points).step == 3
+            finally:
+                torch.cuda.set_sync_debug_mode("default")
+    loaded.load_state_dict(saved(on_gpu.state_dict()))
+    assert loaded.cursor == Cursor(2)
+    torch.testing.assert_close(probe(on_gpu), probe(loaded), atol=0.01, rtol=0.01)

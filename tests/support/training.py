@@ -16,7 +16,9 @@ def make_engine(method, tasks=TASKS, device="cpu", seed=0, **settings):
     short = dict.fromkeys(("first_epochs", "epochs"), 2) if hasattr(method.Config, "epochs") else {}
     if not hasattr(method.Config, "memory_size"):
         settings.pop("memory_size", None)
-    config = method.Config(**{"batch_size": 4, "lr": 0.02, **short, **settings})
+    config = method.Config(
+        **{"batch_size": 4, "lr": 0.02, **short, **method.Config.CHECKED_WITH, **settings}
+    )
     return Engine(
         method,
         config,

@@ -1,0 +1,1 @@
+"""Methods on a frozen backbone: no gradient steps, and no stored images."""

@@ -1,0 +1,14 @@
+"""ER-LAS on shuffled CIFAR-100-LT, in the setting of DELTA's Table 1."""
+
+from ray import tune
+
+from orchestrator import LongTail, Space
+
+space = Space(
+    method="er_las",
+    stream=LongTail("cifar100", ratio=0.01, tasks=20),
+    params={
+        "lr": tune.loguniform(0.01, 0.3),
+        "logit_adjustment": tune.uniform(0.5, 2.0),
+    },
+)
