@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from orchestrator.reporting.results import QUICK_WARNING, in_part, settings_text
+from orchestrator.runs.device import choose_device, why_the_cpu
 from orchestrator.runs.settings import method_name
 from orchestrator.streams.draft import built_stream
 from orchestrator.streams.manifest import Manifest
@@ -21,17 +22,15 @@ def describe_resources(request: Request) -> str:
     if request.address:
         gpus = "0.25, if there is any" if space.gpus_per_trial is None else space.gpus_per_trial
         return f"Asked of the cluster for each trial: CPUs {space.cpus_per_trial}, GPUs {gpus}"
+    fell_back = space.gpus_per_trial != 0 and choose_device() == "cpu"
     machine = [this_machine()]
     share = choose_share(space.cpus_per_trial, space.gpus_per_trial, machine, own_ray=True)
     if share.gpus and space.gpus_per_trial == "auto":
         return "Resources: each trial's share of a GPU will be measured"
     usual = sum(search.max_concurrent for search in request.searches.values())
     at_once = min(slots(share, machine), space.max_concurrent or usual)
-    fell_back = not share.gpus and space.gpus_per_trial != 0
-    return (
-        f"Resources: {share} a trial, up to {at_once} at a time"
-        + ". No GPU was found, so trials run on the CPU" * fell_back
-    )
+    line = f"Resources: {share} a trial, up to {at_once} at a time"
+    return f"{line}. {why_the_cpu()}, so trials run on the CPU" if fell_back else line
 
 
 def describe_sweep(request: Request, stream: Manifest, finals: Sequence[Manifest]) -> list[str]:
