@@ -1,9 +1,11 @@
 """One writer per folder. A dead writer's lock frees itself.
 
-On a disk the lock is `flock`. An object store has none, so there it is a lease that its holder
-keeps rewriting and a successor waits out.
+The lock is a lease that its holder keeps rewriting and a successor waits out. On a disk `flock`
+comes first, and spares a successor on the same machine the wait. It is not enough alone: shared
+disks may lack it, or keep each machine's locks to that machine.
 """
 
+import errno
 import fcntl
 import os
 import secrets
@@ -11,34 +13,41 @@ import socket
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
+from typing import Any
 
+from orchestrator import outages
 from orchestrator.errors import BadInput, StorageError, Superseded
 from orchestrator.storage import Location
 
-LOCK = ".lock"
+LOCK, LEASE_ON_DISK = ".lock", ".lease"
 LEASE_SECONDS = 20.0
+NO_FLOCK = {errno.ENOSYS, errno.ENOLCK, errno.ENOTSUP, errno.EOPNOTSUPP}
 
 
 @contextmanager
 def locked(folder: Location, say: Callable[[str], None]) -> Iterator[Callable[[], None]]:
     """Yields a check that raises `Superseded` if the holder stalled and lost its lease."""
-    with _flock(folder) if folder.is_local else _lease(folder, say) as check:
+    with (
+        _flock(folder) if folder.is_local else nullcontext(False) as flocked,
+        _lease(folder, say, flocked) as check,
+    ):
         yield check
 
 
 def is_locked(folder: Location) -> bool:
-    if not folder.is_local:
-        renewed = (folder / LOCK).modified()
-        return renewed is not None and time.time() - renewed < LEASE_SECONDS
-    try:
-        with open((folder / LOCK).path) as file:
-            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return True
-    except FileNotFoundError:
-        pass
-    return False
+    """Takes some seconds if a holder has died where `flock` cannot tell."""
+    flocked = False
+    if folder.is_local:
+        try:
+            with open((folder / LOCK).path) as file:
+                flocked = _try_flock(file.fileno(), fcntl.LOCK_SH)
+        except BlockingIOError:
+            return True
+        except FileNotFoundError:
+            return False
+    lease = _doubtful_lease(folder, flocked)
+    return lease is not None and _renewal(folder, lease, LEASE_SECONDS / 4) is not None
 
 
 def _holder() -> str:
@@ -49,8 +58,19 @@ def _in_use(folder: Location, holder: str) -> BadInput:
     return BadInput(f"{folder} is in use by {holder}. Let it finish, stop it, or change --out.")
 
 
+def _try_flock(descriptor: int, kind: int) -> bool:
+    """Whether the disk has such locks. Raises `BlockingIOError` if this one is taken."""
+    try:
+        fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
+    except OSError as error:
+        if error.errno not in NO_FLOCK:
+            raise
+        return False
+    return True
+
+
 @contextmanager
-def _flock(folder: Location) -> Iterator[Callable[[], None]]:
+def _flock(folder: Location) -> Iterator[bool]:
     try:
         os.makedirs(folder.path, exist_ok=True)
         descriptor = os.open((folder / LOCK).path, os.O_RDWR | os.O_CREAT, 0o666)
@@ -60,29 +80,30 @@ def _flock(folder: Location) -> Iterator[Callable[[], None]]:
         # A look from `is_locked` holds the lock for an instant, and so does a dying holder.
         for _ in range(20):
             with suppress(BlockingIOError):
-                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                flocked = _try_flock(descriptor, fcntl.LOCK_EX)
                 break
             time.sleep(0.05)
         else:
-            raise _in_use(folder, os.read(descriptor, 200).decode() or "another process")
-        with suppress(OSError):  # Only a courtesy, which a full disk may refuse.
-            os.ftruncate(descriptor, 0)
-            os.write(descriptor, _holder().encode())
-        yield lambda: None
+            lease = _lease_file(folder).read_json() or {}
+            raise _in_use(folder, lease.get("holder", "another process"))
+        yield flocked
     finally:
         os.close(descriptor)
 
 
 @contextmanager
-def _lease(folder: Location, say: Callable[[str], None]) -> Iterator[Callable[[], None]]:
-    file, token, released = folder / LOCK, secrets.token_hex(8), threading.Event()
-
+def _lease(
+    folder: Location, say: Callable[[str], None], flocked: bool
+) -> Iterator[Callable[[], None]]:
+    file, released = _lease_file(folder), threading.Event()
+    ours = {"token": secrets.token_hex(8), "holder": _holder()}
+    ours |= {"flocked_on": socket.gethostname()} if flocked else {}
     renewed = 0.0
 
     def renew() -> None:
         nonlocal renewed
         now = time.time()
-        file.write_json({"token": token, "holder": _holder(), "renewed": now})
+        file.write_json(ours | {"renewed": now})
         renewed = now
 
     def check() -> None:
@@ -90,46 +111,61 @@ def _lease(folder: Location, say: Callable[[str], None]) -> Iterator[Callable[[]
             raise Superseded(f"Another process has taken over {folder}.")
 
     def is_ours() -> bool:
-        return (file.read_json() or {}).get("token") == token
+        return (file.read_json() or {}).get("token") == ours["token"]
 
     def keep_renewing() -> None:
-        while not released.wait(LEASE_SECONDS / 5):
-            with suppress(StorageError):
+        while not released.wait(LEASE_SECONDS / 10):
+            with suppress(StorageError, Superseded):
                 if not is_ours():
                     return
                 renew()
 
     try:
-        _wait_out_lease(folder, say)
+        _wait_out_lease(folder, say, flocked)
         renew()
-    except StorageError as error:
-        raise BadInput(str(error)) from None
-    time.sleep(LEASE_SECONDS / 20)  # Of two that start together, the later writer keeps the lease.
+    except StorageError as error:  # A disk that took the lock's file is merely full.
+        raise error if folder.is_local else BadInput(str(error)) from None
+    if not flocked:  # Of two that start together, the later writer keeps the lease.
+        time.sleep(LEASE_SECONDS / 20)
     if not is_ours():
         raise _in_use(folder, "another process")
     renewer = threading.Thread(target=keep_renewing, daemon=True)
-    renewer.start()
-    try:
-        yield check
-    finally:
-        released.set()
-        renewer.join()
-        with suppress(StorageError):
-            if is_ours():
-                file.delete()
+    with outages.on_behalf_of(say, check):
+        renewer.start()
+        try:
+            yield check
+        finally:
+            released.set()
+            renewer.join()
+            with suppress(StorageError, Superseded):
+                if is_ours():
+                    file.delete()
 
 
-def _wait_out_lease(folder: Location, say: Callable[[str], None]) -> None:
-    """Watch for a renewal. The holder's clock may differ from ours, so its time is not compared."""
-    first = (folder / LOCK).read_json()
-    if first is None:
-        return
-    say(f"Waiting up to {LEASE_SECONDS:.0f} s to see whether {first['holder']} is still alive.")
-    deadline = time.monotonic() + LEASE_SECONDS
-    while time.monotonic() < deadline:
-        time.sleep(LEASE_SECONDS / 20)
-        lease = (folder / LOCK).read_json()
-        if lease is None:
-            return
-        if lease != first:
-            raise _in_use(folder, lease["holder"])
+def _lease_file(folder: Location) -> Location:
+    # Rewriting replaces a file, and a `flock` would stay behind with the old one.
+    return folder / (LEASE_ON_DISK if folder.is_local else LOCK)
+
+
+def _doubtful_lease(folder: Location, flocked: bool) -> dict[str, Any] | None:
+    """The lease, unless our getting the `flock` shows that its holder is dead."""
+    lease = _lease_file(folder).read_json()
+    return None if flocked and lease and lease.get("flocked_on") == socket.gethostname() else lease
+
+
+def _wait_out_lease(folder: Location, say: Callable[[str], None], flocked: bool) -> None:
+    if lease := _doubtful_lease(folder, flocked):
+        say(f"Waiting up to {LEASE_SECONDS:.0f} s to see whether {lease['holder']} is still alive.")
+        if renewal := _renewal(folder, lease, LEASE_SECONDS):
+            raise _in_use(folder, renewal["holder"])
+
+
+def _renewal(folder: Location, first: dict[str, Any], seconds: float) -> dict[str, Any] | None:
+    """Watch for one. The holder's clock and the store's may differ from ours, and are not read."""
+    pause = LEASE_SECONDS / 40
+    # Looks are counted, because nobody can renew in the time that an outage takes.
+    for _ in range(round(seconds / pause)):
+        time.sleep(pause)
+        if (lease := _lease_file(folder).read_json()) != first:
+            return lease
+    return None

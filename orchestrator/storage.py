@@ -2,20 +2,27 @@
 
 import functools
 import hashlib
+import io
 import json
 import os
 import secrets
+import shutil
+import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypeVar, cast
 
-from pyarrow import ArrowException, fs
+from pyarrow import ArrowException, NativeFile, fs
 
+from orchestrator import outages
 from orchestrator.errors import BadInput, StorageError
 
+T = TypeVar("T")
+
 PARTIAL = ".partial"
+BLOCK_BYTES = 2**23
 
 
 @dataclass(frozen=True)
@@ -59,40 +66,42 @@ class Location:
         return _open_uri(self.root)[0] if self.root else fs.LocalFileSystem()
 
     def is_file(self) -> bool:
-        return self._info().type == fs.FileType.File
-
-    def modified(self) -> float | None:
-        time = self._info().mtime
-        return time and time.timestamp()
+        return self._ask("look at", lambda: self.filesystem.get_file_info(self.path)).is_file
 
     def names(self) -> list[str]:
         """What is in this folder, sorted; nothing if it is missing."""
-        with self._explained("list"):
+
+        def listed() -> list[str]:
             if self.is_local:  # Arrow fails a listing when a file is renamed under it.
-                return sorted(os.listdir(self.path)) if os.path.isdir(self.path) else []
+                return os.listdir(self.path) if os.path.isdir(self.path) else []
             found = self.filesystem.get_file_info(fs.FileSelector(self.path, allow_not_found=True))
-        return sorted(info.base_name for info in found)
+            return [info.base_name for info in found]
+
+        return sorted(self._ask("list", listed))
 
     def read(self) -> bytes | None:
-        with self._explained("read"):
+        def content() -> bytes | None:
             try:
                 with self.filesystem.open_input_stream(self.path, compression=None) as file:
                     return file.read()
             except (FileNotFoundError, NotADirectoryError):
                 return None
 
+        return self._ask("read", content)
+
     @contextmanager
     def reading(self) -> Iterator[BinaryIO]:
         """For a file that may be too large to hold."""
-        with self._explained("read"), self.filesystem.open_input_file(self.path) as file:
-            yield file
+        file = self._ask("read", lambda: self.filesystem.open_input_file(self.path))
+        with self._explained("read"), file:
+            yield file if self.is_local else cast(BinaryIO, _PatientReader(self.root, file))
 
     def sha256(self) -> str | None:
         if not self.is_file():
             return None
         digest = hashlib.sha256()
         with self.reading() as file:
-            while block := file.read(2**23):
+            while block := file.read(BLOCK_BYTES):
                 digest.update(block)
         return digest.hexdigest()
 
@@ -100,9 +109,10 @@ class Location:
     def writing(self) -> Iterator[BinaryIO]:
         """For a file that may be too large to hold. Unlike `write`, it can leave a part behind."""
         with self._explained("write"):
-            if not self.is_local:
-                with self.filesystem.open_output_stream(self.path, compression=None) as file:
-                    yield file
+            if not self.is_local:  # An upload that an outage cuts must start again.
+                with tempfile.TemporaryFile() as spool:
+                    yield spool
+                    self._change("write", lambda: self._upload(spool))
                 return
             os.makedirs(self.parent.path, exist_ok=True)
             with open(self.path, "wb") as file:
@@ -122,24 +132,30 @@ class Location:
 
     def write(self, data: bytes, permit: Callable[[], None] = lambda: None) -> None:
         """Replace the file, whole or not at all. `permit` is the last chance to refuse."""
-        with self._explained("write"):
+
+        def replace() -> None:
             if self.is_local:
                 _write_and_rename(Path(self.path), data, permit)
-                return
-            permit()
-            with self.filesystem.open_output_stream(self.path, compression=None) as file:
-                file.write(data)
+            else:
+                permit()
+                self._upload(io.BytesIO(data))
+
+        self._change("write", replace)
 
     def write_json(self, content: Mapping[str, Any]) -> None:
         self.write(encode_json(content))
 
     def delete(self) -> None:
         """Remove the file or the whole folder, if it is there."""
-        with self._explained("delete"), suppress(FileNotFoundError):
-            if self._info().type == fs.FileType.Directory:
-                self.filesystem.delete_dir(self.path)
-            else:
-                self.filesystem.delete_file(self.path)
+
+        def remove() -> None:
+            with suppress(FileNotFoundError):
+                if self.filesystem.get_file_info(self.path).type == fs.FileType.Directory:
+                    self.filesystem.delete_dir(self.path)
+                else:
+                    self.filesystem.delete_file(self.path)
+
+        self._change("delete", remove)
 
     def delete_partial_files(self) -> None:
         for name in self.names():
@@ -148,20 +164,32 @@ class Location:
 
     def move_folder(self, target: "Location") -> None:
         """In an object store the source stays whole until the copy is, so it can be repeated."""
-        with self._explained("move"):
-            if self.is_local:
-                target.delete()
-                os.makedirs(os.path.dirname(target.path), exist_ok=True)
-                os.rename(self.path, target.path)
-                return
+
+        def rename() -> None:
+            target.delete()
+            os.makedirs(os.path.dirname(target.path), exist_ok=True)
+            os.rename(self.path, target.path)
+
+        def copy() -> None:
             found = self.filesystem.get_file_info(fs.FileSelector(self.path, recursive=True))
             for path in sorted(info.path for info in found if info.is_file):
                 self.filesystem.copy_file(path, target.path + path[len(self.path) :])
+
+        self._change("move", rename if self.is_local else copy)
         self.delete()
 
-    def _info(self) -> fs.FileInfo:
-        with self._explained("look at"):
-            return self.filesystem.get_file_info(self.path)
+    def _upload(self, source: BinaryIO) -> None:
+        source.seek(0)
+        with self.filesystem.open_output_stream(self.path, compression=None) as file:
+            shutil.copyfileobj(source, file, BLOCK_BYTES)
+
+    def _ask(self, verb: str, request: Callable[[], T]) -> T:
+        with self._explained(verb):
+            return outages.patiently(self.root, request)
+
+    def _change(self, verb: str, request: Callable[[], None]) -> None:
+        with self._explained(verb):
+            outages.patiently(self.root, request, changes=True)
 
     @contextmanager
     def _explained(self, verb: str) -> Iterator[None]:
@@ -169,6 +197,27 @@ class Location:
             yield
         except OSError as error:
             raise StorageError(f"Cannot {verb} {self}: {error.strerror or error}.") from error
+
+
+class _PatientReader(io.BufferedIOBase):
+    """A file in an object store, each of whose reads rides out an outage."""
+
+    def __init__(self, store: str, file: NativeFile) -> None:
+        self._store, self._file = store, file
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        return self._file.seek(offset, whence)
+
+    def read(self, size: int | None = -1) -> bytes:
+        # Arrow moves on in the file only once a read has succeeded.
+        count = None if size is None or size < 0 else size
+        return outages.patiently(self._store, lambda: self._file.read(count))
 
 
 def encode_json(content: Mapping[str, Any]) -> bytes:

@@ -1,4 +1,7 @@
+import errno
+import itertools
 import time
+from types import SimpleNamespace
 
 import pytest
 
@@ -63,3 +66,51 @@ def test_a_holder_that_lost_its_lease_finds_out_and_leaves_the_new_one_alone(buc
                 time.sleep(0.1)
                 check()
     assert (folder / locks.LOCK).read_json() == {"token": "successor"}
+
+
+@pytest.fixture(params=["no flock", "flock on each machine alone"])
+def shared_disk(request, tmp_path, monkeypatch):
+    """Lustre mounted with `noflock` or `localflock`. Every look comes from another machine."""
+
+    def flock(*arguments):
+        if request.param == "no flock":
+            raise OSError(errno.ENOSYS, "Function not implemented")
+
+    machines = map("node{}".format, itertools.count())
+    monkeypatch.setattr("fcntl.flock", flock)
+    monkeypatch.setattr("socket.gethostname", lambda: next(machines))
+    return Location.of(tmp_path)
+
+
+def test_a_shared_disk_excludes_other_machines_until_the_holder_dies(shared_disk):
+    lease, said = shared_disk / locks.LEASE_ON_DISK, []
+    with locked(shared_disk, pytest.fail):
+        assert is_locked(shared_disk)
+        with pytest.raises(BadInput, match="in use by process"), locked(shared_disk, print):
+            pass
+        left_by_a_kill = lease.read()
+    lease.write(left_by_a_kill)
+    assert not is_locked(shared_disk)
+    with locked(shared_disk, said.append):
+        assert "is still alive" in said[0]
+
+
+def test_a_holder_that_died_on_this_machine_is_not_waited_for(tmp_path):
+    folder = Location.of(tmp_path)
+    with locked(folder, print):
+        left_by_a_kill = (folder / locks.LEASE_ON_DISK).read()
+    (folder / locks.LEASE_ON_DISK).write(left_by_a_kill)
+    assert not is_locked(folder)
+    with locked(folder, pytest.fail):
+        assert is_locked(folder)
+
+
+@pytest.mark.parametrize("skew", [-3600, 3600])
+def test_a_wrong_clock_does_not_change_who_is_alive(bucket, monkeypatch, skew):
+    clock = SimpleNamespace(time=lambda: time.time() + skew, sleep=time.sleep)
+    monkeypatch.setattr(locks, "time", clock)
+    folder = Location.of(bucket)
+    with locked(folder, print):
+        assert is_locked(folder)
+    (folder / locks.LOCK).write_json({"token": "x", "holder": "a ghost", "renewed": time.time()})
+    assert not is_locked(folder)
