@@ -1,5 +1,6 @@
 """Starts a private Ray or joins a cluster, and tells what its nodes can hold."""
 
+import os
 import signal
 import socket
 from collections.abc import Iterator
@@ -19,8 +20,10 @@ from ray._private.state import available_resources_per_node
 from orchestrator.errors import BadInput
 from orchestrator.streams.shards import usable_cores
 from orchestrator.sweep.resources import Node
-from orchestrator.sweep.scratch import scratch_folder
+from orchestrator.sweep.scratch import scratch_folder, short_path
 from orchestrator.sweep.shipping import send_by_value, stage_code
+
+POD_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 
 
 def this_machine() -> Node:
@@ -35,17 +38,18 @@ def connected(address: str | None, space_module: ModuleType | None = None) -> It
         runtime_env = {"py_modules": stage_code(space_module, scratch / "code")}
         if space_module:
             send_by_value(space_module)
+        ray_folder = scratch if address else stack.enter_context(short_path(scratch))
         stack.callback(_shut_down)
         # Ray puts the driver's directory on the workers' path, ahead of the snapshot.
         with chdir(scratch):
             if address is None:
-                _start_private(scratch, runtime_env)
+                _start_private(ray_folder, runtime_env)
             else:
                 _join(address, runtime_env)
         yield scratch
 
 
-def _start_private(scratch: Path, runtime_env: dict[str, Any]) -> None:
+def _start_private(folder: Path, runtime_env: dict[str, Any]) -> None:
     machine = this_machine()
     # Ray's API server asks the cloud metadata addresses who hosts it, whatever the options say.
     # If Ray renames this method, the patch raises instead of letting that happen.
@@ -58,7 +62,7 @@ def _start_private(scratch: Path, runtime_env: dict[str, Any]) -> None:
             include_dashboard=False,
             log_to_driver=False,
             runtime_env=runtime_env,
-            _temp_dir=str(scratch),
+            _temp_dir=str(folder),
         )
 
 
@@ -102,10 +106,29 @@ def idle_gpus() -> int:
 
 
 def launchable_nodes() -> list[Node]:
-    """The node types of the cluster's autoscaler, if that runs on this machine.
+    """The node types of the cluster's autoscaler, as far as this machine can see them."""
+    config = _monitors_config() or kuberay_config()
+    return node_types(config) if config else []
 
-    Ray has no call for this, but its monitor process names the config file.
-    """
+
+def kuberay_config() -> dict[str, Any] | None:
+    """The head's pod shares the right to read its RayCluster with the autoscaler beside it."""
+    if "RAY_CLUSTER_NAME" not in os.environ:
+        return None
+    from ray.autoscaler._private.kuberay import autoscaling_config, node_provider
+
+    try:
+        client = node_provider.KubernetesHttpApiClient(POD_NAMESPACE.read_text().strip())
+        manifest = client.get(f"rayclusters/{os.environ['RAY_CLUSTER_NAME']}")
+    except OSError:  # Another pod, or a cluster without an autoscaler.
+        return None
+    if not manifest["spec"].get("enableInTreeAutoscaling"):
+        return None
+    return autoscaling_config._derive_autoscaling_config_from_ray_cr(manifest)
+
+
+def _monitors_config() -> dict[str, Any] | None:
+    """Ray has no call for this, but its monitor process names the config file."""
     ours = f"--gcs-address={ray.get_runtime_context().gcs_address}"
     for process in psutil.process_iter(["cmdline"]):
         words = process.info["cmdline"] or []
@@ -113,8 +136,8 @@ def launchable_nodes() -> list[Node]:
             word.partition("=")[2] for word in words if word.startswith("--autoscaling-config=")
         ]
         if files and ours in words:
-            return node_types(yaml.safe_load(Path(files[0]).expanduser().read_bytes()))
-    return []
+            return yaml.safe_load(Path(files[0]).expanduser().read_bytes())
+    return None
 
 
 def node_types(config: dict[str, Any]) -> list[Node]:

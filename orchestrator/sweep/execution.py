@@ -1,12 +1,15 @@
 """The part of a launch that needs Ray: the unfinished trials, then the final runs."""
 
 import functools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from algos.parts.backbones import own_backbones
+from orchestrator import outages
+from orchestrator.errors import BadInput, StorageError
 from orchestrator.runs.spec import RunSpec
 from orchestrator.stopping import Stop, how_to_resume
+from orchestrator.storage import Location
 from orchestrator.streams.shards import read_shards
 from orchestrator.streams.stream import RunData, Shard, Stream
 from orchestrator.sweep import cluster
@@ -18,7 +21,7 @@ from orchestrator.sweep.ledgers import Ledgers
 from orchestrator.sweep.probe import measure_share
 from orchestrator.sweep.quiet import last_words, output_into
 from orchestrator.sweep.request import Request
-from orchestrator.sweep.resources import Share, choose_share, slots, spread
+from orchestrator.sweep.resources import Share, choose_share, offers, slots, spread
 from orchestrator.sweep.trainable import Assignment
 from orchestrator.sweep.tuning import run_tuner
 
@@ -36,13 +39,24 @@ def execute(
         stop.listen()
         stop.before_forced_exit = hush
         launch = _Launch(request, ledger, streams, display, stop, scratch)
-        if ledger.unfinished:
-            templates = {part: one.template for part, one in ledger.parts.items()}
-            launch.run(ledger.waiting(), ledger.unfinished, templates)
-        if waiting := ledger.waiting_finals():
-            display.say("Final runs: training on the whole stream, and scoring on test")
-        for finals in waiting:
-            launch.run(iter(finals), len(finals), {final.part: final.spec for final in finals})
+        again_after_outage(launch.search, request.out)
+        again_after_outage(launch.score, request.out)
+
+
+def again_after_outage(work: Callable[[], None], out: Location) -> None:
+    """A worker that starts during an outage cannot tell it from a node without access, and stops.
+
+    Any true fault comes again.
+    """
+    while True:
+        before = outages.count()
+        try:
+            return work()
+        except (BadInput, StorageError):
+            if not out.is_local:
+                out.names()  # Notices an outage that has only just begun, and waits for its end.
+            if outages.count() == before:
+                raise
 
 
 class _Launch:
@@ -65,11 +79,27 @@ class _Launch:
             space.cpus_per_trial, space.gpus_per_trial, nodes, own_ray=request.address is None
         )
         if request.address:
-            display.say(f"Resources: {self._share} a trial, on the cluster at {request.address}")
+            no_gpu = not self._share.gpus and space.gpus_per_trial is None
+            display.say(
+                f"Resources: {self._share} a trial, on the cluster at {request.address}"
+                + ". None of its nodes, running or launchable, has a GPU" * no_gpu
+            )
         # Enough for one stream's splits, so that the final runs reuse the search's training set.
         self._shards = functools.lru_cache(maxsize=3)(self._decode)
 
-    def run(self, trials: Iterator[Trial], count: int, templates: Mapping[str, RunSpec]) -> None:
+    def search(self) -> None:
+        ledger = self._ledger
+        if ledger.unfinished:
+            templates = {part: one.template for part, one in ledger.parts.items()}
+            self._run(ledger.waiting(), ledger.unfinished, templates)
+
+    def score(self) -> None:
+        if waiting := self._ledger.waiting_finals():
+            self._display.say("Final runs: training on the whole stream, and scoring on test")
+        for finals in waiting:
+            self._run(iter(finals), len(finals), {final.part: final.spec for final in finals})
+
+    def _run(self, trials: Iterator[Trial], count: int, templates: Mapping[str, RunSpec]) -> None:
         template = next(iter(templates.values()))
         shards = functools.partial(self._shards, template.stream.fingerprint)
         data = RunData.scored_on(template.split, shards)
@@ -115,8 +145,11 @@ class _Launch:
         return read_shards(self._streams[fingerprint], split)
 
     def _capacity(self, share: Share) -> int:
-        """Trials to offer at once. Those that wait for a node are what makes an autoscaler act."""
-        fit = max(1, slots(share, cluster.running_nodes()), slots(share, self._launchable))
+        running = cluster.running_nodes()
+        if self._request.address:
+            fit = offers(share, running, self._launchable)
+        else:
+            fit = slots(share, running)
         return min(fit, self._ledger.max_concurrent)
 
     def _awaited(self, share: Share) -> str | None:

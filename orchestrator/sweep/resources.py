@@ -52,8 +52,10 @@ def choose_share(
 ) -> Share:
     """Only a Ray of our own falls back to the CPU: a cluster's GPUs may merely be late."""
     has_gpu = any(node.gpus for node in nodes)
-    if gpus is None or isinstance(gpus, str):
+    if gpus is None:
         gpus = DEFAULT_GPU_SHARE * has_gpu
+    elif isinstance(gpus, str):
+        gpus = DEFAULT_GPU_SHARE
     # Ray counts in ten-thousandths. Rounding down lets six trials at 1/6 fit.
     share = Share(cpus, 0 if own_ray and not has_gpu else math.floor(gpus * 1e4 + 1e-6) / 1e4)
     if not slots(share, nodes):
@@ -64,6 +66,12 @@ def choose_share(
         advice = " To train on CPUs, pass --gpus-per-trial 0." * (share.gpus > 0 and not has_gpu)
         raise BadInput(f"A trial needs {share} on one node, but {where} {kinds}.{advice}")
     return share
+
+
+def offers(share: Share, running: Sequence[Node], launchable: Sequence[Node]) -> int:
+    """Trials to offer a cluster at once. Those that wait for a node make an autoscaler act."""
+    # If no node types are known, one waiting trial has a hidden autoscaler add a node at a time.
+    return max(1, slots(share, running) + (not launchable), slots(share, launchable))
 
 
 def spread(share: Share, trials: int, idle_gpus: int) -> Share:

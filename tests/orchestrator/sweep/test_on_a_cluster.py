@@ -124,6 +124,9 @@ def test_four_quarter_trials_share_one_gpu_and_one_copy_without_a_test_image(
     )
     command.wait_for(lambda: len({pid for pid, task, _ in spied_steps(tmp_path) if task == 2}) == 4)
     assert len(records(tmp_path / "out")) == 4
+    with ray.init(address=cluster.address):  # The fifth waits where an autoscaler would see it.
+        groups = ray.util.placement_group_table().values()
+    assert [group["state"] for group in groups].count("PENDING") == 1
     assert {gpus for _, _, gpus in spied_steps(tmp_path)} == {"0"}
     command.process.send_signal(signal.SIGTERM)
     assert "logical" in command.finish(143)

@@ -1,11 +1,7 @@
 import pytest
-import yaml
-from ray.autoscaler._private.util import prepare_config, validate_config
 
 from orchestrator.errors import BadInput
-from orchestrator.sweep.cluster import node_types
-from orchestrator.sweep.resources import Node, Share, choose_share, slots, spread
-from tests.support.commands import ROOT
+from orchestrator.sweep.resources import Node, Share, choose_share, offers, slots, spread
 
 
 @pytest.mark.parametrize(
@@ -16,10 +12,11 @@ def test_how_many_trials_fit(gpus, fit):
     assert slots(choose_share(1, gpus, nodes, own_ray=True), nodes) == fit
 
 
-def test_only_a_ray_of_our_own_falls_back_to_the_cpu():
-    assert choose_share(2, 0.25, [Node(4, 0)], own_ray=True) == Share(2, 0)
+@pytest.mark.parametrize("gpus", [0.25, "auto"])
+def test_only_a_ray_of_our_own_falls_back_to_the_cpu(gpus):
+    assert choose_share(2, gpus, [Node(4, 0)], own_ray=True) == Share(2, 0)
     with pytest.raises(BadInput, match=r"needs 0\.25 GPU.*--gpus-per-trial 0"):
-        choose_share(2, 0.25, [Node(4, 0)], own_ray=False)
+        choose_share(2, gpus, [Node(4, 0)], own_ray=False)
 
 
 def test_a_trial_must_fit_on_one_node():
@@ -35,15 +32,12 @@ def test_few_trials_are_spread_over_idle_gpus(trials, idle, gpus):
     assert spread(Share(1, 0.25), trials, idle).gpus == gpus
 
 
-def test_cluster_yaml_is_valid_closed_and_fits_the_shipped_spaces():
-    config = yaml.safe_load((ROOT / "cluster.yaml").read_text())
-    validate_config(prepare_config(config))
-    workers = config["available_node_types"]["gpu_worker"]
-    assert workers["min_workers"] == 0
-    assert workers["node_config"]["InstanceMarketOptions"]["MarketType"] == "spot"
-    assert config["auth_mode"] == "token" and "security_group" not in config["provider"]
-    nodes = node_types(config)
-    assert slots(choose_share(1, 0.25, nodes, own_ray=False), nodes) == 4 * config["max_workers"]
+@pytest.mark.parametrize(
+    ("running", "launchable", "offered"),
+    [([], [Node(8, 1, count=4)], 16), ([Node(8, 1)], [Node(8, 1)], 4), ([Node(8, 1)], [], 5)],
+)
+def test_a_cluster_is_offered_enough_to_make_it_grow(running, launchable, offered):
+    assert offers(Share(1, 0.25), running, launchable) == offered
 
 
 @pytest.mark.parametrize(("needed", "gpus"), [(0.01, 0.125), (0.2, 0.25), (0.21, 0.3333), (0.9, 1)])

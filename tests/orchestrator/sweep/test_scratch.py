@@ -3,7 +3,10 @@ import sys
 from pathlib import Path
 
 import pytest
+import ray
 
+from orchestrator.errors import BadInput
+from orchestrator.sweep.cluster import connected
 from orchestrator.sweep.scratch import scratch_folder
 
 KILLED = """
@@ -41,3 +44,22 @@ def test_folders_of_live_drivers_users_and_other_hosts_stay(tmp_path, monkeypatc
     (sweep / ".lock").touch()
     with scratch_folder() as live, scratch_folder() as ours:
         assert set(tmp_path.iterdir()) == {elsewhere, sweep, live, ours}
+
+
+def test_a_missing_parent_is_made_and_an_impossible_one_refused(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("RAY_TMPDIR", "job/tmp")
+    with scratch_folder() as ours:
+        assert ours.parent == tmp_path / "job/tmp"
+    monkeypatch.setenv("RAY_TMPDIR", "/dev/null/tmp")
+    with pytest.raises(BadInput, match="in /dev/null/tmp: Not a directory"), scratch_folder():
+        pass
+
+
+def test_ray_starts_in_a_folder_whose_path_is_too_long_for_sockets(tmp_path, monkeypatch):
+    monkeypatch.setenv("RAY_TMPDIR", str(long := tmp_path / ("job" * 40)))
+    with connected(None) as scratch:
+        assert ray.get(ray.remote(lambda: 7).remote()) == 7
+        assert scratch.parent == long and list(scratch.glob("session_*/logs/raylet.out"))
+        link = Path(ray.nodes()[0]["RayletSocketName"]).parents[2]
+    assert not list(long.iterdir()) and not link.parent.exists()
