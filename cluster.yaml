@@ -2,6 +2,7 @@
 # docs/cluster.md says how to launch, resume and tear down. It has never been launched on a cloud.
 #
 # Shared storage is an S3 bucket of yours: pass --out s3://BUCKET/NAME to the sweep.
+# Deploy cluster-roles.yaml first: the role that Ray would make cannot hand one to a worker.
 cluster_name: longtail
 max_workers: 4
 upscaling_speed: 4.0
@@ -32,6 +33,10 @@ available_node_types:
     resources: { CPU: 0 }
     node_config:
       InstanceType: m6i.xlarge
+      # The current Deep Learning Base AMI, with Docker and NVIDIA's driver. Ray's default is an
+      # Ubuntu 18.04 image for CUDA 11.
+      ImageId: &image resolve:ssm:/aws/service/deeplearning/ami/x86_64/base-oss-nvidia-driver-gpu-ubuntu-24.04/latest/ami-id
+      IamInstanceProfile: { Name: longtail-head }
       BlockDeviceMappings: &disk
         - DeviceName: /dev/sda1
           Ebs: { VolumeSize: 200, VolumeType: gp3 }
@@ -41,14 +46,10 @@ available_node_types:
     resources: { CPU: 8, GPU: 1 }
     node_config:
       InstanceType: g5.2xlarge
-      # Ray's default is an old Deep Learning AMI. If torch cannot use its driver, the sweep stops
-      # and says so: put a current one's ID here.
-      ImageId: latest_dlami
+      ImageId: *image
+      IamInstanceProfile: { Name: longtail-worker }
       InstanceMarketOptions: { MarketType: spot }
       BlockDeviceMappings: *disk
-      # Ray makes this profile for the head, with full access to S3 and EC2. Workers need only
-      # the bucket: name a narrower profile here if you have one.
-      IamInstanceProfile: { Name: ray-autoscaler-v1 }
 
 # Run `ray up` from the project's folder. Only the dependencies matter on the workers: each launch
 # sends them the code that it runs.
