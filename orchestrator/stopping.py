@@ -7,8 +7,10 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from types import FrameType
+
+import psutil
 
 GRACE_SECONDS = 25
 SIGNALS = (signal.SIGINT, signal.SIGTERM)
@@ -60,12 +62,15 @@ class Stop:
             raise Interrupted
 
     def _watchdog(self, wakeups: int) -> None:
-        # The main thread may be stuck in native code, or in a long indivisible action.
+        # The main thread may be stuck in native code, a long indivisible action or an outage.
         while (number := os.read(wakeups, 1)[0]) not in SIGNALS:
             pass
         self.signal = self.signal or number
         time.sleep(GRACE_SECONDS)
         self.before_forced_exit()
+        for child in psutil.Process().children(recursive=True):  # Ray's agents would linger.
+            with suppress(psutil.Error):
+                child.kill()
         os._exit(self.farewell())
 
 

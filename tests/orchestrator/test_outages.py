@@ -3,11 +3,14 @@
 import hashlib
 import os
 import shutil
+import subprocess
+import sys
 import threading
 import time
 from collections import defaultdict
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from subprocess import PIPE
 
 import boto3
 import pytest
@@ -129,6 +132,31 @@ def test_too_long_an_outage_ends_the_work_and_is_waited_for_once(gateway, monkey
         with pytest.raises(StorageError, match=r"Cannot write.*520"):
             (gateway.folder / "file").write(b"")
     assert capsys.readouterr().err.count("The store is") == 1
+
+
+WAIT_UNTIL_STOPPED = """
+import subprocess, sys
+from orchestrator import cli, stopping
+from orchestrator.storage import Location
+
+def main(stop):
+    subprocess.Popen(["sh", "-c", "sleep 60; echo left behind"])
+    with stop.deferred():
+        Location.of(sys.argv[1]).names()
+        (Location.of(sys.argv[1]) / "file").write(b"")
+
+stopping.GRACE_SECONDS = 0.1
+cli.execute(main)
+"""
+
+
+def test_a_signal_in_an_outage_ends_the_command_and_what_it_started(gateway):
+    gateway.fault = lambda method, path: AWAY if method == "PUT" else None
+    command = [sys.executable, "-c", WAIT_UNTIL_STOPPED, gateway.folder.root]
+    with subprocess.Popen(command, stdout=PIPE, stderr=PIPE, text=True) as process:
+        assert "The store is away" in process.stderr.readline()
+        process.terminate()
+        assert (process.stdout.read(), process.wait()) == ("", 143)
 
 
 def test_a_write_that_was_held_up_does_not_undo_a_successors(gateway, bucket):
