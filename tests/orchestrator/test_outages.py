@@ -23,8 +23,8 @@ from orchestrator.storage import Location
 from orchestrator.sweep.execution import again_after_outage
 from orchestrator.sweep.space_file import load_space_file
 from tests.support.commands import Command, spied_steps, write_space
+from tests.support.runs import finish, start
 from tests.support.seaweed import Seaweed
-from tests.support.sweeps import finish, open_ledger
 
 
 class Gateway(BaseHTTPRequestHandler):
@@ -222,8 +222,8 @@ Toy = Heavy
 
 
 def test_a_sweep_outlives_a_restart_of_a_real_server(seaweed, digits, tmp_path):
-    params = f"{{'lr': tune.uniform(0.1, 0.2), 'spy': {str(tmp_path)!r}}}"
-    space = write_space(tmp_path, f"params={params}, samples=1", preamble=HEAVY_AT_THE_END)
+    arguments = f"params={{'spy': {str(tmp_path)!r}}}, final=Final(best=None)"
+    space = write_space(tmp_path, arguments, preamble=HEAVY_AT_THE_END)
     (tmp_path / "hold").touch()
     command = Command(tmp_path, "tune", "--space", space, "--out", "s3://seaweed/sweep")
     command.wait_for(lambda: any(task == 2 for _, task, _ in spied_steps(tmp_path)))
@@ -235,13 +235,11 @@ def test_a_sweep_outlives_a_restart_of_a_real_server(seaweed, digits, tmp_path):
     assert "The store is back" in output and "lost its worker" not in output
 
     (results,) = Results.read(Location.of("s3://seaweed/sweep"))
-    (trial,), (final,) = results.trials, results.finals
-    assert len(spied_steps(tmp_path)) == trial.record.steps + final.record.steps
-    finish(
-        ledger := open_ledger(tmp_path / "unbroken", load_space_file(str(space)).space, digits),
-        digits,
-    )
-    assert trial.record.weights_sha256 == ledger.trials[0].record.weights_sha256
+    (final,) = results.finals
+    assert len(spied_steps(tmp_path)) == final.record.steps
+    method = load_space_file(str(space)).space.method
+    unbroken = finish(start(digits, tmp_path / "unbroken", method))
+    assert final.record.weights_sha256 == unbroken.weights_sha256
 
     (name,) = checkpoint_names(final.location)
     file = final.location / "checkpoints" / name

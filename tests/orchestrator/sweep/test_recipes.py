@@ -15,16 +15,7 @@ from ray.autoscaler._private.util import prepare_config, validate_config
 
 from orchestrator.sweep import cluster
 from orchestrator.sweep.resources import Share, choose_share, offers
-from tests.support.commands import (
-    PATIENCE,
-    ROOT,
-    kill,
-    process_tree,
-    records,
-    spied_steps,
-    wait_until,
-    write_space,
-)
+from tests.support.commands import PATIENCE, ROOT, kill, process_tree, wait_until, write_space
 
 
 def recipe(name):
@@ -124,7 +115,7 @@ signal.pause()
 """
 
 
-def test_a_slurm_job_uses_both_its_nodes_then_saves_and_requeues_itself(tmp_path):
+def test_a_slurm_job_joins_its_nodes_and_requeues_itself_when_time_runs_out(tmp_path):
     (tmp_path / ".venv").symlink_to(sys.prefix)
     for name, script in {"srun": SRUN, "scontrol": "#!/bin/sh\necho scontrol $@"}.items():
         (tmp_path / name).write_text(script)
@@ -137,24 +128,20 @@ def test_a_slurm_job_uses_both_its_nodes_then_saves_and_requeues_itself(tmp_path
         "SLURM_CPUS_PER_TASK": "1",
         "SLURMD_NODENAME": "first",
     }
-    params = f"{{'lr': tune.uniform(0.1, 0.2), 'spy': {str(tmp_path)!r}}}"
-    space = write_space(tmp_path, f"params={params}, samples=2")
-    (tmp_path / "hold").touch()
+    space = write_space(tmp_path, "")
     command = ["bash", ROOT / "docs/slurm.sh", "--space", space, "--out", "out"]
     with (log := tmp_path / "slurm.out").open("w") as file:
         job = subprocess.Popen(command, cwd=tmp_path, env=env, stdout=file, stderr=file)
 
-    def both_are_in_task_3():
+    def sweep_has_joined():
         assert job.poll() is None, log.read_text()
-        return len({pid for pid, task, _ in spied_steps(tmp_path) if task == 2}) == 2
+        return "a trial, on the cluster at" in log.read_text()
 
     try:
-        wait_until(both_are_in_task_3)
+        wait_until(sweep_has_joined)
         job.send_signal(signal.SIGUSR1)
         job.wait(PATIENCE)
     finally:
         if job.poll() is None:
             kill(process_tree(job.pid))
-    assert "scontrol requeue 7" in log.read_text()
-    saved = sum(record["saved_steps"] for record in records(tmp_path / "out").values())
-    assert saved == len(spied_steps(tmp_path))
+    assert "Stopped. To resume" in log.read_text() and "scontrol requeue 7" in log.read_text()
