@@ -34,14 +34,14 @@ class _Store:
     def __init__(self) -> None:
         self.reached = self.given_up = False
         self.outages = 0
-        self._waiting, self._away_since, self._mutex = 0, 0.0, threading.Lock()
+        self.waiting, self._away_since, self._mutex = 0, 0.0, threading.Lock()
 
     @contextmanager
     def awaited(self, cause: str) -> Iterator[float]:
         """Yields the deadline. An outage lasts until every request that it held up is through."""
         with self._mutex:
-            self._waiting += 1
-            if self._waiting == 1:
+            self.waiting += 1
+            if self.waiting == 1:
                 self._away_since = time.monotonic()
                 self.outages += 1
                 limit = f"{LONGEST_SECONDS / 60:.0f} minutes"
@@ -50,9 +50,9 @@ class _Store:
             yield self._away_since + LONGEST_SECONDS
         finally:
             with self._mutex:
-                self._waiting -= 1
+                self.waiting -= 1
                 seconds = time.monotonic() - self._away_since
-                last = not self._waiting
+                last = not self.waiting
         if last:
             _writers[-1].say(f"The store is back after {seconds:.0f} s.")
 
@@ -83,6 +83,11 @@ def patiently(uri: str, request: Callable[[], T], changes: bool = False) -> T:
     store.reached = True
     store.given_up &= not changes
     return answer
+
+
+def ongoing() -> bool:
+    """Whether a request of this process is waiting. A lock's holder makes one every few seconds."""
+    return any(store.waiting for store in list(_stores.values()))
 
 
 def count() -> int:

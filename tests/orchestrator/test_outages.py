@@ -22,7 +22,7 @@ from orchestrator.runs.folder import checkpoint_names
 from orchestrator.storage import Location
 from orchestrator.sweep.execution import again_after_outage
 from orchestrator.sweep.space_file import load_space_file
-from tests.support.commands import Command, spied_steps, write_space
+from tests.support.commands import Command, spied_steps, wait_until, write_space
 from tests.support.runs import finish, start
 from tests.support.seaweed import Seaweed
 
@@ -111,6 +111,15 @@ def test_every_kind_of_request_rides_out_an_outage(gateway, capsys):
         assert (after_a_fault(file.read), file.tell()) == (b"two", 7)
     after_a_fault((folder / "b").delete)
     assert not after_a_fault((folder / "b/small").is_file)
+
+
+def test_a_locks_holder_knows_of_an_outage_that_spares_its_reads(gateway):
+    with locks.locked(gateway.folder, print):
+        gateway.fault = lambda method, path: AWAY if method == "PUT" else None
+        wait_until(outages.ongoing)
+        assert gateway.folder.names() and outages.ongoing()
+        gateway.fault = lambda method, path: None
+    assert not outages.ongoing()
 
 
 def test_a_refusal_and_a_store_that_never_answered_are_not_waited_for(gateway):
