@@ -18,8 +18,7 @@ test: install
 
 # Needs a GPU, torch, torchvision and pytest. It installs nothing, and starts no Ray.
 gpu:
-	$(PYTHON) -m pytest --quiet tests/gpu
-	$(PYTHON) -m benchmarks.speed --tasks 10
+	$(firstword $(wildcard .venv/bin/python) $(PYTHON)) -m benchmarks.gpu
 
 lint: install
 	.venv/bin/ruff check .

@@ -9,6 +9,10 @@ class BadInput(Exception):
     """The command cannot work as given. Exit status 2."""
 
 
+class InUse(BadInput):
+    """Another process holds the folder."""
+
+
 class Unfinished(Exception):
     """The work stopped, and repeating the command continues it. Exit status 1."""
 

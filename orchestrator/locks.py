@@ -17,7 +17,7 @@ from contextlib import contextmanager, nullcontext, suppress
 from typing import Any
 
 from orchestrator import outages
-from orchestrator.errors import BadInput, StorageError, Superseded
+from orchestrator.errors import BadInput, InUse, StorageError, Superseded
 from orchestrator.storage import Location
 
 LOCK, LEASE_ON_DISK = ".lock", ".lease"
@@ -54,8 +54,8 @@ def _holder() -> str:
     return f"process {os.getpid()} on {socket.gethostname()}"
 
 
-def _in_use(folder: Location, holder: str) -> BadInput:
-    return BadInput(f"{folder} is in use by {holder}. Let it finish, stop it, or change --out.")
+def _in_use(folder: Location, holder: str) -> InUse:
+    return InUse(f"{folder} is in use by {holder}. Let it finish, stop it, or change --out.")
 
 
 def _try_flock(descriptor: int, kind: int) -> bool:

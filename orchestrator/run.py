@@ -28,9 +28,9 @@ def parse_arguments() -> argparse.Namespace:
 def main(stop: Stop) -> int:
     arguments = parse_arguments()
 
-    from algos.hardware import best_device
     from orchestrator.runs.backbones import check_backbones, suited_defaults
     from orchestrator.runs.code import source_hashes
+    from orchestrator.runs.device import choose_device
     from orchestrator.runs.final import run_final
     from orchestrator.runs.own import load_method, recorded_method
     from orchestrator.runs.record import LOG, RECORD, read_record
@@ -67,7 +67,7 @@ def main(stop: Stop) -> int:
         task_limit=arguments.first_tasks,
     )
     options = RunOptions(
-        device=best_device(),
+        device=choose_device(),
         save_seconds=arguments.save_every,
         accept_changed_code=arguments.accept_changed_code,
         should_stop=stop.requested,

@@ -42,7 +42,8 @@ class FeatureRows(Rows):
         return self._device
 
     def fetch(self, indices: Tensor, **along: Tensor) -> Batch:
-        return Batch(*(send(one[indices], self._device) for one in (self._features, self.labels)))
+        features, labels = self._features[indices], self.labels[indices]
+        return Batch(send(features, self._device), send(labels, self._device))
 
 
 class OnFrozenFeatures(Learner):

@@ -51,9 +51,9 @@ class OnDevice(Tensor):
         return self
 
     @classmethod
-    def __torch_dispatch__(
+    def __torch_dispatch__(  # type: ignore[override]
         cls, operator: Any, types: Any, args: Any = (), kwargs: Any = None
-    ) -> Any:  # type: ignore[override]
+    ) -> Any:
         return dispatch(operator, args, kwargs or {})
 
     def __repr__(self) -> str:  # type: ignore[override]
