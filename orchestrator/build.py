@@ -4,7 +4,6 @@ import argparse
 from functools import partial
 
 from orchestrator import cli
-from orchestrator.errors import BadInput
 from orchestrator.stopping import Stop
 from orchestrator.streams.longtail import LongTail
 from orchestrator.sweep.ray_environment import prepare_environment, quiet_ray
@@ -17,11 +16,10 @@ def parse_arguments() -> argparse.Namespace:
         "--data",
         required=True,
         metavar="SOURCE",
-        help="digits, cifar10, cifar100, a folder, a list, Parquet, or a stream to copy",
+        help="digits, cifar10, cifar100, a folder, a list, Parquet, .npz, or a stream to copy",
     )
     add("--out", required=True, metavar="DIR_OR_URI", help="where to write the stream")
-    add("--ratio", type=float, help="tail size over head size (default: the data's own counts)")
-    add("--tasks", type=int, metavar="N", help="number of tasks (default: 10)")
+    cli.add_cutting_options(parser, ratio="the data's own counts", tasks="10")
     add("--first-task", type=int, metavar="N", help="classes in the first task")
     add("--order", choices=["shuffled", "ordered"], help="class order (default: shuffled)")
     add("--order-seed", type=int, metavar="N", help="seed of the order (default: 1993)")
@@ -36,14 +34,13 @@ def main(stop: Stop) -> int:
 
     from orchestrator.storage import Location
     from orchestrator.streams.decoding import Decoder
-    from orchestrator.streams.draft import Drafter, built_stream
+    from orchestrator.streams.draft import Drafter, built_stream, refuse_recutting
     from orchestrator.streams.manifest import PREVIEW
     from orchestrator.streams.preview import describe_classes, draw_preview
     from orchestrator.streams.writer import build_stream, refuse_foreign_folder
 
     built, out = built_stream(recipe), Location.of(out)
-    if built and given:
-        raise BadInput(f"{source} is a built stream. It can be copied, but not cut again.")
+    refuse_recutting(recipe, given)
     refuse_foreign_folder(out)
     with Decoder(partial(quiet_ray, prepare_environment(None))) as decode:
         stream = build_stream(built or Drafter(decode).draft(recipe), out, cli.say, decode)

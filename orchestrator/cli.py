@@ -12,13 +12,16 @@ from orchestrator.stopping import Stop, how_to_resume
 
 SAVE_SECONDS = 50.0
 SOURCE_OPTIONS = {
-    "image_size": ("N", "resize and centre-crop to N×N (default: the images' own size, or 224)"),
-    "train_list": ("FILE", "the list of training images (default: train.txt or train.csv)"),
-    "test_list": ("FILE", "the list of test images (default: test.txt, val.txt or their .csv)"),
+    "image_size": ("N", "resize and centre-crop to N×N (default: the images' own size, up to 224)"),
+    "train_list": ("FILE", "the list of training images, if its name or the folder leaves a doubt"),
+    "validation_list": ("FILE", "the list of validation images, likewise"),
+    "test_list": ("FILE", "the list of test images, likewise"),
     "image_root": ("DIR", "the folder that the lists' paths start from"),
     "strip_prefix": ("TEXT", "taken off the front of the lists' paths"),
     "image_column": ("NAME", "if a table has several that could hold the images"),
-    "label_column": ("NAME", "if a table has several that could hold the labels"),
+    "label_column": ("NAME", "if a table has several that could hold the labels; or folder"),
+    "class_level": ("LEVEL", "which of nested folders are the classes: 1, 2, ... or all"),
+    "ignore": ("PATHS", "files and folders of the source to pass over: a,b or a pattern"),
     "classes": ("NAMES", "only these classes: a,b,c or a file with one a line"),
     "class_order": ("NAMES", "the order in which the classes arrive, given likewise"),
     "head": ("N", "the most training images that a class keeps"),
@@ -82,6 +85,14 @@ def add_training_options(parser: argparse.ArgumentParser) -> None:
 def add_code_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--code", metavar="FILE", help="the space or other file with your own method or backbone"
+    )
+
+
+def add_cutting_options(parser: argparse.ArgumentParser, ratio: str, tasks: str) -> None:
+    """`ratio` and `tasks` name the defaults."""
+    parser.add_argument("--ratio", type=float, help=f"tail size over head size (default: {ratio})")
+    parser.add_argument(
+        "--tasks", type=int, metavar="N", help=f"number of tasks (default: {tasks})"
     )
 
 

@@ -24,6 +24,7 @@ def parse_arguments() -> argparse.Namespace:
         metavar="SOURCE",
         help="in place of the space's: digits, cifar10, cifar100, a path or a stream",
     )
+    cli.add_cutting_options(parser, ratio="the space's", tasks="the space's")
     add("--out", metavar="DIR_OR_URI", help="default: runs/<space>-<data>[-quick]")
     add("--quick", action="store_true", help="a few short trials on a shrunk stream")
     add("--dry-run", action="store_true", help="print the stream, trials, resources and steps")

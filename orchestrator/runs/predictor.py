@@ -18,8 +18,9 @@ from orchestrator.runs.pretrained import without_reading_weights
 from orchestrator.runs.record import RECORD, read_record
 from orchestrator.runs.settings import first_defaults, make_config
 from orchestrator.storage import Location
-from orchestrator.streams.images import EXTENSIONS, UNREADABLE, to_pixels, why_unreadable
-from orchestrator.streams.sources.folders import walk
+from orchestrator.streams.depth import FULL_RANGE
+from orchestrator.streams.images import UNREADABLE, to_pixels, why_unreadable
+from orchestrator.streams.sources.survey import Survey
 from orchestrator.sweep.files import FINAL, Summary
 
 FILES_AT_ONCE = 128
@@ -75,11 +76,16 @@ class Predictor:
     def __call__(self, files: Iterable[str | os.PathLike[str]]) -> list[str]:
         """The name of each image's class. Raises `BadInput`, naming every unreadable file."""
         paths, names, unreadable = list(files), [], []
+        # Before records had a range, deep pixels were taken to fill 16 bits.
+        size, scale = (
+            self.record.stream["image_size"],
+            self.record.stream.get("pixel_range", FULL_RANGE),
+        )
         for start in range(0, len(paths), FILES_AT_ONCE):
             pixels = []
             for path in paths[start : start + FILES_AT_ONCE]:
                 try:
-                    pixels.append(to_pixels(Path(path), self.record.stream["image_size"]))
+                    pixels.append(to_pixels(Path(path), size, scale))
                 except UNREADABLE as error:
                     unreadable.append(f"  {path}: {why_unreadable(error)}")
             if not unreadable:
@@ -97,7 +103,7 @@ def image_files(place: Path) -> list[Path]:
     """The file itself, or the images in a folder at any depth, without hidden ones."""
     if not place.is_dir():
         return [place]
-    files = [file for file in walk(place) if file.suffix.lower() in EXTENSIONS]
+    files = Survey(place).images
     if not files:
         raise BadInput(f"{place} holds no images.")
     return files

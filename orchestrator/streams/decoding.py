@@ -1,10 +1,12 @@
 """Decodes and resizes a source's images in order: a few in this process, many with Ray Data."""
 
+import hashlib
 import pickle
 import sys
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +14,15 @@ import pyarrow as pa
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
-from orchestrator.streams.images import UNREADABLE, Item, encode_png, to_pixels, why_unreadable
+from orchestrator.streams.depth import PixelRange, spread
+from orchestrator.streams.images import (
+    UNREADABLE,
+    Item,
+    encode_png,
+    load_image,
+    to_pixels,
+    why_unreadable,
+)
 
 # Less work than this is done before Ray has started.
 PARALLEL_ABOVE_BYTES = 2**28
@@ -24,7 +34,14 @@ IN_FLIGHT_BYTES = 2**28
 class Decoded:
     pixels: bytes = b""
     png: bytes = b""
+    digest: bytes = b""
+    """Of the source's pixels, whatever their format."""
+    spread: Sequence[float] | None = None
+    """Of deep pixels."""
     error: str | None = None
+
+
+Work = Callable[[Item], Decoded]
 
 
 class Decoder:
@@ -47,13 +64,18 @@ class Decoder:
             self._ray = None
 
     def __call__(
-        self, items: Sequence[Item], size: int, keep: bool = True
+        self, items: Sequence[Item], size: int, scale: PixelRange | None = None
     ) -> Generator[Decoded, None, None]:
-        """Without `keep` it only finds out which images cannot be read."""
+        return self._run("Decoding", partial(_resized, size, scale), items, size)
+
+    def inspect(self, items: Sequence[Item], size: int) -> Iterator[Decoded]:
+        return self._run("Checking", _inspected, items, size)
+
+    def _run(
+        self, title: str, work: Work, items: Sequence[Item], size: int
+    ) -> Generator[Decoded, None, None]:
         length = max(1, min(512, CHUNK_BYTES // (3 * size**2)))
-        jobs = [
-            (items[start : start + length], size, keep) for start in range(0, len(items), length)
-        ]
+        jobs = [(work, items[start : start + length]) for start in range(0, len(items), length)]
         many = len(items) * 3 * size**2 > PARALLEL_ABOVE_BYTES
         chunks = self._with_ray(jobs) if many and self._connect else (_decode(*job) for job in jobs)
         columns = (*Progress.get_default_columns(), MofNCompleteColumn())
@@ -64,7 +86,7 @@ class Decoder:
             redirect_stdout=False,
             redirect_stderr=False,
         ) as progress:
-            bar = progress.add_task("Decoding" if keep else "Checking", total=len(items))
+            bar = progress.add_task(title, total=len(items))
             for chunk in chunks:
                 progress.advance(bar, len(chunk))
                 yield from chunk
@@ -87,18 +109,32 @@ class Decoder:
             yield [Decoded(**row) for row in block.to_pylist()]
 
 
-def _decode(items: Sequence[Item], size: int, keep: bool) -> list[Decoded]:
+def _resized(size: int, scale: PixelRange | None, item: Item) -> Decoded:
+    pixels = to_pixels(item, size, scale)
+    return Decoded(pixels.tobytes(), encode_png(pixels))
+
+
+def _inspected(item: Item) -> Decoded:
+    image = load_image(item)
+    values = np.ascontiguousarray(image)
+    digest = hashlib.sha256(repr(values.shape).encode())
+    digest.update(values.data)
+    deep = spread(values) if isinstance(image, np.ndarray) else None
+    return Decoded(digest=digest.digest(), spread=deep)
+
+
+def _decode(work: Work, items: Sequence[Item]) -> list[Decoded]:
     def one(item: Item) -> Decoded:
         try:
-            pixels = to_pixels(item, size)
+            return work(item)
         except UNREADABLE as error:
             return Decoded(error=why_unreadable(error))
-        return Decoded(pixels.tobytes(), encode_png(pixels)) if keep else Decoded()
 
     return list(map(one, items))
 
 
 def _decode_block(batch: dict[str, np.ndarray]) -> pa.Table:
-    schema = pa.schema({"pixels": pa.binary(), "png": pa.binary(), "error": pa.string()})
+    fields = dict.fromkeys(("pixels", "png", "digest"), pa.binary())
+    schema = pa.schema(fields | {"spread": pa.list_(pa.float64()), "error": pa.string()})
     decoded = _decode(*pickle.loads(batch["job"][0]))
     return pa.Table.from_pylist([vars(one) for one in decoded], schema)

@@ -9,6 +9,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
+from orchestrator.streams.depth import PixelRange, deep_values, to_eight_bits
+
 MAX_PIXELS = 150_000_000
 # Photographs only. Pillow would hand some other formats to outside programs.
 FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "BMP", "GIF", "TIFF", "PPM", "JPEG2000")
@@ -33,7 +35,7 @@ Item = Path | Extent | bytes | np.ndarray
 def open_image(item: Item) -> Image.Image:
     """Reads the header alone, and refuses there an image that is too large to decode."""
     if isinstance(item, np.ndarray):
-        return Image.fromarray(item)
+        return _from_array(item)
     if isinstance(item, Extent):
         with open(item.file, "rb") as file:
             file.seek(item.start)
@@ -53,15 +55,39 @@ def open_image(item: Item) -> Image.Image:
     return image
 
 
-def to_pixels(item: Item, size: int) -> np.ndarray:
+def to_pixels(item: Item, size: int, scale: PixelRange | None = None) -> np.ndarray:
     """size×size×3 uint8: upright, RGB, resized and cropped about the centre."""
-    # Pillow warns of odd metadata and of transparency that RGB drops.
-    with warnings.catch_warnings(action="ignore"), open_image(item) as opened:
-        image = ImageOps.exif_transpose(opened)
-        if image.mode.startswith("I"):  # Pillow would clip 16 bits instead of scaling them.
-            image = Image.fromarray((np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8))
-        image = image.convert("RGB")
+    image = load_image(item)
+    if isinstance(image, np.ndarray):
+        image = _on_white(_from_array(to_eight_bits(image, scale)))
     return np.asarray(ImageOps.fit(image, (size, size), Image.Resampling.BICUBIC))
+
+
+def load_image(item: Item) -> Image.Image | np.ndarray:
+    """Upright RGB or, if the pixels have more than 8 bits, their values."""
+    if isinstance(item, np.ndarray) and item.dtype not in (np.uint8, bool):
+        return item
+    # Pillow warns of odd metadata.
+    with warnings.catch_warnings(action="ignore"), open_image(item) as opened:
+        deep = deep_values(opened, lambda: open_image(item))
+        return _on_white(ImageOps.exif_transpose(opened)) if deep is None else deep
+
+
+def image_size(item: Item) -> tuple[int, int]:
+    if isinstance(item, np.ndarray):
+        return item.shape[1], item.shape[0]
+    with open_image(item) as image:
+        return image.size
+
+
+def _on_white(image: Image.Image) -> Image.Image:
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image.convert("RGB")
+
+
+def _from_array(pixels: np.ndarray) -> Image.Image:
+    return Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels)
 
 
 def why_unreadable(error: Exception) -> str:

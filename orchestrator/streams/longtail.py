@@ -1,6 +1,7 @@
 """The recipe for a stream."""
 
 import os
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -13,7 +14,7 @@ MAX_CLASSES = 25_000
 MAX_IMAGE_SIZE = 1024
 NAMED_SOURCES = {"digits": 10, "cifar10": 10, "cifar100": 100}
 """Sources known by name, and their numbers of classes."""
-PLACE_FIELDS = ("train_list", "test_list", "image_root", "strip_prefix")
+PLACE_FIELDS = ("train_list", "validation_list", "test_list", "image_root", "strip_prefix")
 
 Names = Sequence[str | int] | str | os.PathLike[str] | None
 
@@ -33,15 +34,20 @@ class LongTail:
     """`shuffled`, or `ordered` from head to tail."""
     order_seed: int = 1993
     image_size: int | None = None
-    """The side that images are resized and centre-cropped to. By default their own, or 224."""
+    """The side that images are resized and centre-cropped to. By default their own, up to 224."""
     label_column: str | None = None
     image_column: str | None = None
     train_list: str | None = None
+    validation_list: str | None = None
     test_list: str | None = None
     image_root: str | None = None
     """The folder that the lists' paths start from. By default, the source."""
     strip_prefix: str | None = None
     """Taken off the front of the lists' paths."""
+    ignore: Sequence[str] | str | None = None
+    """Files and folders to pass over, by their paths from the source: a list, or between commas."""
+    class_level: int | str | None = None
+    """Which of nested folders are the classes: 1 for the outermost, 2, and so on, or `all`."""
     classes: Names = None
     """Only these classes: a list of names, a file with one a line, or names between commas."""
     class_order: Names = None
@@ -79,10 +85,20 @@ class LongTail:
             object.__setattr__(self, name, given and os.fspath(given))
         for name in ("classes", "class_order"):
             object.__setattr__(self, name, _names(name, getattr(self, name)))
+        object.__setattr__(self, "ignore", _patterns(self.ignore))
+        if self.class_level is not None:
+            if not re.fullmatch("all|[1-9][0-9]?", str(self.class_level)):
+                raise BadInput(f"class_level is 1, 2 and so on, or all, not {self.class_level!r}.")
+            object.__setattr__(self, "class_level", str(self.class_level))
 
     def named(self, field: str) -> tuple[str, ...]:
-        """`classes` or `class_order`, as they were read."""
+        """`classes`, `class_order` or `ignore`, as they were read."""
         return getattr(self, field) or ()
+
+    @property
+    def is_shuffled(self) -> bool:
+        """Whether the order seed decides the order of the classes."""
+        return self.order == "shuffled" and not self.class_order
 
     def uncut(self) -> "LongTail":
         """What decides the source, and nothing of how it is cut."""
@@ -97,7 +113,7 @@ class LongTail:
         rest = classes - (first or 0)
         tasks = self.tasks or min(10, rest + bool(first))
         if tasks > classes:
-            raise BadInput(f"There are more tasks ({tasks}) than classes ({classes}).")
+            raise BadInput(f"There are more tasks ({tasks}) than classes ({classes}). Set --tasks.")
         if first is None:
             return even_sizes(classes, tasks)
         if tasks - 1 > rest or (tasks == 1 and rest):
@@ -126,6 +142,15 @@ def _names(field: str, given: Names) -> tuple[str, ...] | None:
     if not names:
         raise BadInput(f"{field} names no class.")
     return tuple(names)
+
+
+def _patterns(given: object) -> tuple[str, ...] | None:
+    if given is None:
+        return None
+    given = os.fspath(given).split(",") if isinstance(given, str | os.PathLike) else given
+    if not isinstance(given, Iterable):
+        raise BadInput(f"ignore must list files or folders, not {given!r}.")
+    return tuple(os.path.normpath(str(name).strip()) for name in given)
 
 
 def _is_a_file_name(text: str) -> bool:

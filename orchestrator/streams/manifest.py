@@ -21,6 +21,8 @@ class Manifest:
     order_seed: int
     quick: bool
     image_size: int
+    pixel_range: list[float] | None = None
+    """The values that became black and white, if the source has pixels of more than 8 bits."""
     task_sizes: list[int]
     classes: list[str]
     """Names in order of arrival, which is the order of every list below."""
@@ -80,6 +82,9 @@ class Manifest:
             counts = zip(self.classes, self.scored_counts(split), strict=True)
             if missing := [name for name, count in counts if count == 0]:
                 lines.append(f"  no {split} image: {', '.join(missing)}")
+        if self.pixel_range:
+            low, high = self.pixel_range
+            lines.append(f"  deep pixels were scaled from {low:g} (black) to {high:g} (white)")
         lines += [f"  {note}" for note in self.notes]
         if self.skipped:
             lines.append(

@@ -1,6 +1,7 @@
 """Which images a stream holds, and in what order. Only labels are needed to decide that."""
 
 import math
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -32,7 +33,7 @@ class Plan:
     validation: Split
     test: Split
     held_out: np.ndarray
-    """Training rows that are validation images too. Runs scored on validation leave them out."""
+    """Training rows that are validation images, or their copies. A search leaves them out."""
     order_seed: int
     quick: bool = False
 
@@ -56,7 +57,6 @@ def plan_stream(source: Source, recipe: LongTail) -> Plan:
         for label, rows in enumerate(rows_by_class(source.train.labels, classes))
     ]
     counts = kept_counts([len(rows) for rows in available], recipe.ratio, recipe.head)
-    target = min(VALIDATION_PER_CLASS, max(1, max(map(len, available)) // 10))
     if recipe.class_order:
         order = given_order(source.classes, recipe.named("class_order"))
     elif recipe.order == "shuffled":
@@ -64,24 +64,40 @@ def plan_stream(source: Source, recipe: LongTail) -> Plan:
     else:
         order = sorted(range(classes), key=lambda label: -counts[label])
 
-    train, validation = [], []
-    for label in order:
-        rows = available[label]
-        # The stream takes from the front and validation from the back: they meet only if they must.
-        train.append(rows[: counts[label]])
-        validation.append(rows[len(rows) - validation_count(len(rows), counts[label], target) :])
+    train = [rows[:count] for rows, count in zip(available, counts, strict=True)]
+    if source.validation:
+        validation, held_out = rows_by_class(source.validation.labels, classes), train[0][:0]
+    else:
+        validation = _made_validation(source.train, available, train)
+        copies = np.flatnonzero(source.train.with_copies(np.concatenate(validation)))
+        held_out = np.intersect1d(np.concatenate(train), copies)
     assert source.test is not None
-    test = rows_by_class(source.test.labels, classes)
+
+    def in_order(pool: Pool, rows: list[np.ndarray]) -> Split:
+        return Split(pool, [rows[label] for label in order])
+
     return Plan(
         classes=[source.classes[label] for label in order],
         source_labels=order,
         task_sizes=task_sizes,
-        train=Split(source.train, train),
-        validation=Split(source.train, validation),
-        test=Split(source.test, [test[label] for label in order]),
-        held_out=np.intersect1d(np.concatenate(train), np.concatenate(validation)),
+        train=in_order(source.train, train),
+        validation=in_order(source.validation or source.train, validation),
+        test=in_order(source.test, rows_by_class(source.test.labels, classes)),
+        held_out=held_out,
         order_seed=recipe.order_seed,
     )
+
+
+def _made_validation(
+    pool: Pool, available: list[np.ndarray], train: list[np.ndarray]
+) -> list[np.ndarray]:
+    distinct = [pool.distinct(rows) for rows in available]
+    target = min(VALIDATION_PER_CLASS, max(1, max(map(len, distinct)) // 10))
+    # The stream takes from the front and validation from the back: they meet only if they must.
+    return [
+        rows[len(rows) - validation_count(len(rows), len(pool.distinct(kept)), target) :]
+        for rows, kept in zip(distinct, train, strict=True)
+    ]
 
 
 def given_order(classes: list[str], names: Sequence[str]) -> list[int]:
@@ -97,16 +113,38 @@ def given_order(classes: list[str], names: Sequence[str]) -> list[int]:
 
 
 def kept_counts(available: list[int], ratio: float | None, cap: int | None = None) -> list[int]:
-    """Class c keeps ⌊n_max · ratio^(c/(C−1))⌋ images: at least one, at most what it has."""
-    available = [min(has, cap or has) for has in available]
+    """The class of rank c keeps ⌊n_max · ratio^(c/(C−1))⌋ images: at least one, at most what it
+    has. The rank is the label in data that suits the ratio, and else goes by size."""
+    capped = _capped(available, cap)
     if ratio is None:
-        return available
-    head, last = max(available), max(1, len(available) - 1)
-    return [
-        # The margin keeps a product such as 100 × 0.29 from falling just short of a whole number.
-        min(has, max(1, math.floor(head * ratio ** (label / last) + 1e-9)))
-        for label, has in enumerate(available)
-    ]
+        return capped
+    ranked = list(range(len(capped)))
+    if not suits_ratio(available, ratio, cap):
+        ranked.sort(key=lambda label: -available[label])
+    quotas = dict(zip(ranked, _quotas(capped, ratio), strict=True))
+    return [min(has, quotas[label]) for label, has in enumerate(capped)]
+
+
+def suits_ratio(available: list[int], ratio: float, cap: int | None) -> bool:
+    """Whether the data has no tail of its own, and each class can fill its label's quota."""
+    capped = _capped(available, cap)
+    quotas = _quotas(capped, ratio)
+    return is_balanced(available, cap) and all(map(operator.ge, capped, quotas))
+
+
+def is_balanced(available: list[int], cap: int | None) -> bool:
+    capped = _capped(available, cap)
+    return 2 * min(capped) > max(capped)
+
+
+def _capped(available: list[int], cap: int | None) -> list[int]:
+    return [min(has, cap or has) for has in available]
+
+
+def _quotas(counts: list[int], ratio: float) -> list[int]:
+    head, last = max(counts), max(1, len(counts) - 1)
+    # The margin keeps a product such as 100 × 0.29 from falling just short of a whole number.
+    return [max(1, math.floor(head * ratio ** (rank / last) + 1e-9)) for rank in range(len(counts))]
 
 
 def validation_count(available: int, kept: int, target: int) -> int:

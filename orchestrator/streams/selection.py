@@ -23,21 +23,19 @@ def keep_classes(source: Source, names: Sequence[str]) -> Source:
         pool = pool.only(np.flatnonzero(kept[pool.labels]))
         return replace(pool, labels=numbers[pool.labels])
 
-    return replace(
-        source,
-        classes=[name for name, keep in zip(source.classes, kept, strict=True) if keep],
-        train=narrowed(source.train),
-        test=source.test and narrowed(source.test),
-    )
+    classes = [name for name, keep in zip(source.classes, kept, strict=True) if keep]
+    return replace(source.each_pool(narrowed), classes=classes)
 
 
 def with_test_split(source: Source) -> Source:
     if source.test:
         return source
-    tested = np.zeros(len(source.train.labels), bool)
+    chosen = []
     for label, rows in enumerate(rows_by_class(source.train.labels, len(source.classes))):
+        rows = source.train.distinct(rows)
         count = max(1, len(rows) // TEST_PARTS) if len(rows) > 1 else 0
-        tested[np.random.RandomState([SELECTION_SEED, label, 1]).permutation(rows)[:count]] = True
+        chosen.append(np.random.RandomState([SELECTION_SEED, label, 1]).permutation(rows)[:count])
+    tested = source.train.with_copies(np.concatenate(chosen))
     note = "the data has no test split, so a fifth of each class was set aside as one"
     return replace(
         source,

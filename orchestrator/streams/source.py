@@ -2,7 +2,8 @@
 
 import tempfile
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -20,13 +21,35 @@ class Pool:
     item: Callable[[int], Item]
     where: Callable[[int], str] = "image {}".format
     """Names a row in a message."""
+    originals: np.ndarray | None = None
+    """A number that the copies of one image share. None if they have not been looked for."""
 
     def only(self, rows: np.ndarray) -> "Pool":
         return Pool(
             self.labels[rows],
             lambda row: self.item(int(rows[row])),
             lambda row: self.where(int(rows[row])),
+            None if self.originals is None else self.originals[rows],
         )
+
+    @cached_property
+    def identities(self) -> np.ndarray:
+        return np.arange(len(self.labels)) if self.originals is None else self.originals
+
+    def distinct(self, rows: np.ndarray) -> np.ndarray:
+        """The first copy of each image, in order. An image that is in two classes is left out:
+        set aside for one, it would take training images from the other."""
+        firsts = np.sort(np.unique(self.identities[rows], return_index=True)[1])
+        return rows[firsts][~self._in_two_classes[rows[firsts]]]
+
+    def with_copies(self, rows: np.ndarray) -> np.ndarray:
+        """For every row, whether its image is one of these."""
+        return np.isin(self.identities, self.identities[rows])
+
+    @cached_property
+    def _in_two_classes(self) -> np.ndarray:
+        _, firsts, groups = np.unique(self.identities, return_index=True, return_inverse=True)
+        return self.with_copies(np.flatnonzero(self.labels != self.labels[firsts][groups]))
 
 
 @dataclass(frozen=True)
@@ -36,11 +59,21 @@ class Source:
     train: Pool
     test: Pool | None
     """None if the data has no split of its own."""
+    validation: Pool | None = None
+    """The data's own, if it has one beside its test split."""
     notes: Sequence[str] = ()
     """What was left out, and what was decided for the user."""
     problems: Sequence[str] = ()
     missing: Sequence[str] = ()
     """Images that are named but not there. They are problems unless they may be skipped."""
+
+    def each_pool(self, change: Callable[[Pool], Pool]) -> "Source":
+        return replace(
+            self,
+            train=change(self.train),
+            validation=self.validation and change(self.validation),
+            test=self.test and change(self.test),
+        )
 
 
 class Spool:
@@ -55,6 +88,9 @@ class Spool:
             file.writelines(images)
         for image in images:
             self._ends.append(self._ends[-1] + len(image))
+
+    def __len__(self) -> int:
+        return len(self._ends) - 1
 
     def __getitem__(self, row: int) -> Extent:
         return Extent(self._file.name, self._ends[row], self._ends[row + 1] - self._ends[row])

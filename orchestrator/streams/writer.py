@@ -4,6 +4,7 @@ import hashlib
 import io
 import itertools
 import shutil
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from dataclasses import asdict, replace
@@ -120,12 +121,9 @@ def _encode(draft: Draft, decode: Decoder, open_file: Opener) -> Manifest:
         pools[part[0]].item(row) for part in parts for row in plan.task_rows(*part)[0].tolist()
     ]
     fingerprint = hashlib.sha256(repr((size, plan.task_sizes)).encode())
-    trained, twins, group_rows = (
-        set[bytes](),
-        0,
-        max(1, min(1024, ROW_GROUP_BYTES // (3 * size**2))),
-    )
-    with closing(decode(items, size)) as decoded:
+    trained, twins = set[bytes](), Counter[str]()
+    group_rows = max(1, min(1024, ROW_GROUP_BYTES // (3 * size**2)))
+    with closing(decode(items, size, draft.manifest.pixel_range)) as decoded:
         for split, task in parts:
             name = file_name(split, task)
             rows, labels = plan.task_rows(split, task)
@@ -144,7 +142,7 @@ def _encode(draft: Draft, decode: Decoder, open_file: Opener) -> Manifest:
                         fingerprint.update(image.pixels)
                         mark = hashlib.sha256(image.png).digest()
                         trained.update([mark] * (split == "train"))
-                        twins += split == "test" and mark in trained
+                        twins[split] += pools[split] is not pools["train"] and mark in trained
                     columns = [np.full(len(places), task), places, labels[places], held_out[places]]
                     if not problems:
                         writer.write_table(
@@ -153,7 +151,9 @@ def _encode(draft: Draft, decode: Decoder, open_file: Opener) -> Manifest:
             files[name] = sink.digest.hexdigest()
     if problems:
         raise refusal(sorted(problems), skippable=True)
-    notes = [f"test images whose pixels equal a training image's: {twins:,}"] * (twins > 0)
+    notes = [
+        f"{one} images whose pixels equal a training image's: {n:,}" for one, n in (+twins).items()
+    ]
     notes = list(dict.fromkeys(draft.manifest.notes + notes))
     return replace(draft.manifest, fingerprint=fingerprint.hexdigest(), files=files, notes=notes)
 

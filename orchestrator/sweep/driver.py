@@ -14,6 +14,7 @@ from orchestrator.storage import Location
 from orchestrator.streams.decoding import Decoder
 from orchestrator.streams.draft import Draft, Drafter, built_stream
 from orchestrator.streams.longtail import LongTail
+from orchestrator.streams.manifest import Manifest
 from orchestrator.streams.stream import Stream
 from orchestrator.streams.writer import write_stream
 from orchestrator.sweep.announcement import describe_resources, describe_steps, describe_sweep
@@ -26,6 +27,10 @@ from orchestrator.sweep.request import Request
 
 Found = tuple[Stream | Draft, Location]
 """A stream, and where it is or will be."""
+ONE_ORDER = (
+    "A stream that is not shuffled has one class order, so it takes only the first of "
+    "order_seeds. To repeat its runs, list seeds."
+)
 
 
 def run_sweep(request: Request, display: Display, stop: Stop) -> int:
@@ -38,7 +43,7 @@ def run_sweep(request: Request, display: Display, stop: Stop) -> int:
             display.say("\n".join(announcement))
             out.delete_partial_files()
             streams = {one: _built(*found[one], decode, display.say) for one in found}
-        finals = [[streams[one].manifest for one in family] for family in request.final_recipes]
+        finals = _final_families(request, {one: streams[one].manifest for one in streams})
         list_parts(out, list(request.searches))
         parts = {
             part: Ledger(
@@ -91,7 +96,9 @@ def _check(
         recipe: _find(request, recipe, drafter)
         for recipe in dict.fromkeys([request.recipe, *final_recipes])
     }
-    stream, *finals = (found[one][0].manifest for one in (request.recipe, *final_recipes))
+    manifests = {recipe: origin.manifest for recipe, (origin, _) in found.items()}
+    stream = manifests[request.recipe]
+    finals = [one for family in _final_families(request, manifests) for one in family]
     request = request.suited_to(max(one.image_size for one in (stream, *finals)))
     for search in request.searches.values():
         check_backbones(search.backbones, stream.image_size)
@@ -102,16 +109,25 @@ def _check(
     tune_tasks, tasks = request.search.space.tune_tasks or 0, len(stream.task_sizes)
     if tune_tasks > tasks and not request.quick:
         raise BadInput(f"tune_tasks is {tune_tasks}, but the stream has only {tasks} tasks.")
-    lines = [*describe_sweep(request, stream, finals), resources]
+    lines = [*describe_sweep(request, stream, finals), *[ONE_ORDER] * request.one_order, resources]
     return request, found, lines + (describe_steps(request, stream, finals) if dry else [])
+
+
+def _final_families(
+    request: Request, manifests: Mapping[LongTail, Manifest]
+) -> list[list[Manifest]]:
+    """Streams that differed only in a ratio or tasks that no longer apply count once."""
+    families = [[manifests[one] for one in family] for family in request.final_recipes]
+    return [family for place, family in enumerate(families) if family not in families[:place]]
 
 
 def _find(request: Request, recipe: LongTail, drafter: Drafter) -> Found:
     stream = built_stream(recipe)
     if stream and (stream.manifest.quick or not request.quick):
         return stream, stream.location
-    home = request.out / STREAMS / drafter.key(recipe, request.quick)
-    return Stream.find(home) or drafter.draft(recipe, request.quick, request.other_data), home
+    borrowed = request.borrowed if recipe.source == request.recipe.source else ()
+    home = request.out / STREAMS / drafter.key(recipe, request.quick, borrowed)
+    return Stream.find(home) or drafter.draft(recipe, request.quick, borrowed), home
 
 
 def _built(

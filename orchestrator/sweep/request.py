@@ -11,7 +11,7 @@ from ray import tune
 from orchestrator.cli import SOURCE_OPTIONS
 from orchestrator.errors import BadInput
 from orchestrator.storage import Location
-from orchestrator.streams.draft import built_stream, source_name
+from orchestrator.streams.draft import built_stream, refuse_recutting, source_name
 from orchestrator.streams.longtail import NAMED_SOURCES, LongTail
 from orchestrator.sweep.comparison import make_searches
 from orchestrator.sweep.search import QUICK_REPEATS, Search
@@ -26,8 +26,10 @@ class Request:
     recipe: LongTail
     final_recipes: list[list[LongTail]]
     """Each stream that is scored on test, in each of its class orders."""
-    other_data: bool
-    """Whether `--data` replaced the source that the space was written for."""
+    borrowed: frozenset[str]
+    """The parts of the cut that the space set for another source than `--data` names."""
+    one_order: bool
+    """Whether order seeds were passed over, for a stream whose class order they cannot change."""
     quick: bool
     out: Location
     address: str | None
@@ -53,8 +55,12 @@ def make_request(arguments: argparse.Namespace, address: str | None) -> Request:
     own = space_file.space.stream
     if own.source in NAMED_SOURCES and arguments.quick:
         own.task_sizes(NAMED_SOURCES[own.source])  # A quick run must not hide this mistake.
-    data = given(source="data", **{name: name for name in SOURCE_OPTIONS})
+    options = given(**{name: name for name in (*SOURCE_OPTIONS, "ratio", "tasks")})
+    data = given(source="data") | options
     recipe = replace(own, **data)
+    other_data = recipe.source != own.source
+    in_space = [name for name in SOURCE_OPTIONS if getattr(own, name) and not other_data]
+    refuse_recutting(recipe, dict.fromkeys([*options, *in_space]))
     final = space_file.space.final
     finals = [replace(one, **data) if one.source == own.source else one for one in final.streams]
     resources = ("gpus_per_trial", "cpus_per_trial", "max_concurrent")
@@ -69,12 +75,15 @@ def make_request(arguments: argparse.Namespace, address: str | None) -> Request:
             "Ray deletes a job's working directory, and the sweep would go with it. "
             "Pass --out with a shared folder or a URI."
         )
+    seeds = final.order_seeds[: QUICK_REPEATS if arguments.quick else None]
+    families = _in_each_order(recipe, finals, seeds, arguments.quick)
     return Request(
         space_file=space_file,
         searches=make_searches(space, dict(arguments.set), arguments.quick, arguments.samples),
         recipe=recipe,
-        final_recipes=_in_each_order(recipe, finals, final.order_seeds, arguments.quick),
-        other_data=recipe.source != own.source,
+        final_recipes=families,
+        borrowed=frozenset({"ratio", "tasks", "head"} - options.keys() if other_data else ()),
+        one_order=any(len(family) < len(seeds) for family in families),
         quick=arguments.quick,
         out=out,
         address=address,
@@ -86,11 +95,11 @@ def make_request(arguments: argparse.Namespace, address: str | None) -> Request:
 def _in_each_order(
     searched: LongTail, finals: list[LongTail], order_seeds: Sequence[int], quick: bool
 ) -> list[list[LongTail]]:
-    limit = QUICK_REPEATS if quick else None
-    families = [
-        [replace(recipe, order_seed=seed) for seed in order_seeds[:limit]] or [recipe]
-        for recipe in finals[:limit] or [searched]
-    ]
+    def family(recipe: LongTail) -> list[LongTail]:
+        seeds = order_seeds if recipe.is_shuffled else order_seeds[:1]
+        return [replace(recipe, order_seed=seed) for seed in seeds] or [recipe]
+
+    families = [*map(family, finals[: QUICK_REPEATS if quick else None] or [searched])]
     recipes = {searched, *(recipe for family in families for recipe in family)}
     for source, cuts in Counter(recipe.source for recipe in recipes).items():
         if cuts > 1 and built_stream(LongTail(source)):

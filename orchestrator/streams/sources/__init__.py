@@ -1,73 +1,160 @@
-"""Recognises a source from its name or path, and loads its labels."""
+"""Surveys a source, and then decides how it is read."""
 
-import hashlib
 from collections.abc import Iterator
-from pathlib import Path
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
+from typing import Protocol
 
 from orchestrator.errors import BadInput
 from orchestrator.storage import Location
 from orchestrator.streams.longtail import NAMED_SOURCES, LongTail
 from orchestrator.streams.source import Source
-from orchestrator.streams.sources import cifar_archive, folders, lists, named, parquet
-from orchestrator.streams.sources.files import Listing, to_source
+from orchestrator.streams.sources import arrays, cifar_archive, named, parquet
+from orchestrator.streams.sources.decision import Decision
+from orchestrator.streams.sources.files import Listing
+from orchestrator.streams.sources.folders import NoClasses
+from orchestrator.streams.sources.packed import Packed, splits_of_files
+from orchestrator.streams.sources.splits import mark
+from orchestrator.streams.sources.survey import Survey, is_clutter, is_ignored, is_image
+from orchestrator.streams.sources.wording import Ambiguous, option, some
+
+PACKED = (".parquet", ".npz")
+ARCHIVES = (".zip", ".tar", ".tgz", ".gz", ".bz2", ".xz", ".zst", ".7z", ".rar")
+
+
+class Reading(Protocol):
+    def marks(self) -> Iterator[bytes]:
+        """These change when the source does."""
+
+    def load(self) -> Source: ...
 
 
 def load_source(recipe: LongTail) -> Source:
     if recipe.source in NAMED_SOURCES:
         return named.load_digits() if recipe.source == "digits" else named.load_cifar(recipe.source)
+    return find_reading(recipe).load()
+
+
+def find_reading(recipe: LongTail) -> Reading:
     place = Location.of(recipe.source)
-    if tables := _tables(place, recipe):
-        return parquet.load(place, tables, recipe)
-    if archive := cifar_archive.find(_local(place)):
-        return cifar_archive.load(archive, recipe.label_column)
-    return to_source(_listing(place, recipe))
-
-
-def content_marks(recipe: LongTail) -> Iterator[bytes]:
-    """These change when the source does. Image files count by their size and time."""
-    if recipe.source in NAMED_SOURCES:
-        return
-    place = Location.of(recipe.source)
-    if tables := _tables(place, recipe):
-        for split, files in tables.items():
-            yield from (split.encode() + bytes.fromhex(file.sha256() or "") for file in files)
-    elif archive := cifar_archive.find(_local(place)):
-        yield from (hashlib.sha256(data).digest() for data in cifar_archive.read(archive).values())
-    else:
-        listing = _listing(place, recipe)
-        yield repr(listing.problems).encode()
-        for entry in listing.entries:
-            status = entry.status and (entry.status.st_size, entry.status.st_mtime_ns)
-            yield ascii((entry.split, entry.label, entry.path.name, status)).encode()
-
-
-def _tables(place: Location, recipe: LongTail) -> dict[str, list[Location]]:
-    if not (place.is_file() or place.names()):
+    if not ((is_file := place.is_file()) or place.names()):
         raise BadInput(
-            f"{place} is empty or does not exist. The data is a folder, a list, a Parquet file, a "
-            f"built stream, or one of the names {', '.join(NAMED_SOURCES)}."
+            f"{place} is empty or does not exist. The data is a folder, a list, a Parquet or .npz "
+            f"file, a built stream, or one of the names {', '.join(NAMED_SOURCES)}."
         )
-    return {} if recipe.train_list else parquet.find(place)
+    _refuse_test_split(place, is_file)
+    if is_file and _type(place.name) in PACKED:
+        if twins := [
+            one
+            for one in _twins(place, "test", "validation")
+            if not is_ignored(one, recipe.named("ignore"))
+        ]:
+            readings = {
+                option("data", place.parent): "reads all",
+                option("ignore", *twins): "reads it alone",
+            }
+            raise Ambiguous(f"{place} has other splits beside it: {some(twins)}.", readings)
+        return _packed(place.parent, {place.name: None}, recipe, [])
+    if not place.is_local:
+        if not (names := [*_remote_files(place, "", recipe)]):
+            raise BadInput(
+                f"{place} has no Parquet file, and is not a finished stream. Image files must be "
+                "on a disk: build there, with --out as a URI."
+            )
+        return _packed(place, splits_of_files(place, names), recipe, [])
+    path = Path(place.path)
+    if archive := cifar_archive.find(path):
+        return cifar_archive.Archive(archive, recipe.label_column)
+    survey = Survey(path.parent if is_file else path, recipe.named("ignore"))
+    if is_file:
+        _refuse_archives([path])
+        return _listing(survey, path, recipe)
+    return _in_folder(place, survey, recipe)
 
 
-def _listing(place: Location, recipe: LongTail) -> Listing:
-    path = _local(place)
-    if found := lists.find(path, recipe):
-        listing = lists.read(found, path if path.is_dir() else path.parent, recipe)
-    else:
-        listing = folders.read(path)
+def _in_folder(place: Location, survey: Survey, recipe: LongTail) -> Reading:
+    names = [survey.name(file) for file in survey.files if _type(file.name) in PACKED]
+    tables = [name for name in names if _type(name) == ".parquet"]
+    if recipe.train_list or not names:
+        if not (survey.images or recipe.train_list or recipe.image_root):
+            _refuse_archives(survey.files)
+        return _listing(survey, None, recipe)
+    if survey.images:
+        packed = [name for name in tables if parquet.holds_images(place / name)]
+        if tables and not packed:
+            return _listing(survey, None, recipe)
+        listing = None
+        with suppress(BadInput if packed else NoClasses):
+            listing = _listing(Survey(survey.root, [*survey.ignore, *packed]), None, recipe)
+        if listing and not packed:
+            return listing
+        if listing:
+            tops = dict.fromkeys(Path(survey.name(image)).parts[0] for image in survey.images)
+            readings = {option("ignore", *tops): "reads Parquet"}
+            readings[option("ignore", *packed)] = f"reads {listing.how}"
+            raise Ambiguous(f"{place} holds images both as files and in {some(packed)}.", readings)
+    names = tables or names
+    loose = [survey.name(image) for image in survey.images]
+    notes = [f"left out: image files: {len(loose):,}, such as {some(loose)}"] * bool(loose)
+    return _packed(place, splits_of_files(place, names), recipe, notes)
+
+
+def _listing(survey: Survey, file: Path | None, recipe: LongTail) -> Listing:
+    listing = Decision(survey, file, recipe).listing()
     # Files outside a subset, such as ImageNet's other 900 classes, are then never looked at.
-    if (wanted := set(recipe.named("classes"))) and wanted <= {
-        one.label for one in listing.entries
-    }:
+    wanted = set(recipe.named("classes"))
+    if wanted and wanted <= {entry.label for entry in listing.entries}:
         listing.entries = [entry for entry in listing.entries if entry.label in wanted]
     return listing
 
 
-def _local(place: Location) -> Path:
-    if not place.is_local:
-        raise BadInput(
-            f"{place} has no train*.parquet file, and is not a finished stream. Image files must "
-            "be on a disk: build there, with --out as a URI."
-        )
-    return Path(place.path)
+def _packed(
+    place: Location, files: dict[str, str | None], recipe: LongTail, notes: list[str]
+) -> Packed:
+    read = arrays.read if _type(next(iter(files))) == ".npz" else parquet.Reader()
+    return Packed(place, files, read, recipe, notes)
+
+
+def _remote_files(place: Location, below: str, recipe: LongTail) -> Iterator[str]:
+    for name in (place / below if below else place).names():
+        path = f"{below}/{name}".lstrip("/")
+        if is_clutter(name) or is_image(name) or is_ignored(path, recipe.named("ignore")):
+            continue
+        if _type(name) == ".parquet":
+            yield path
+        elif not (place / path).is_file():
+            yield from _remote_files(place, path, recipe)
+
+
+def _refuse_test_split(place: Location, is_file: bool) -> None:
+    """People call any folder test, so that counts only beside its train."""
+    for part in (place, place.parent)[: 1 + is_file]:
+        if mark(PurePosixPath(part.name).stem).split == "test":
+            if twins := _twins(part, "train"):
+                raise Ambiguous(
+                    f"{part} is the test split of {twins[0]}, and is never trained on.",
+                    {option("data", part.parent): "reads both"},
+                )
+            if is_file and part is place:
+                raise BadInput(f"{part} is named as a test split. To train on it, rename it.")
+
+
+def _twins(place: Location, *splits: str) -> list[str]:
+    """The neighbours whose names differ from its own by a split alone."""
+    own = mark(PurePosixPath(place.name).stem)
+    wanted = [(split, own.rest) for split in splits if own.split not in (None, *splits)]
+    names = (
+        [name for name in place.parent.names() if _type(name) == _type(place.name)]
+        if wanted
+        else []
+    )
+    return [name for name in names if mark(PurePosixPath(name).stem) in wanted]
+
+
+def _refuse_archives(files: list[Path]) -> None:
+    if found := [file for file in files if _type(file.name) in ARCHIVES]:
+        raise BadInput(f"{found[0]} is an archive. Unpack it, and pass the folder.")
+
+
+def _type(name: str) -> str:
+    return PurePosixPath(name).suffix.lower()

@@ -1,9 +1,12 @@
 """The CIFAR files that torchvision leaves on disk, packed or unpacked."""
 
+import hashlib
 import io
 import pickle
 import tarfile
 import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +34,18 @@ class _ArraysOnly(pickle.Unpickler):
         return super().find_class(module, name)
 
 
+@dataclass(frozen=True)
+class Archive:
+    path: Path
+    label_column: str | None
+
+    def marks(self) -> Iterator[bytes]:
+        return (hashlib.sha256(data).digest() for data in _read(self.path).values())
+
+    def load(self) -> Source:
+        return _load(self.path, self.label_column)
+
+
 def find(path: Path) -> Path | None:
     if path.name.endswith(".tar.gz") or any((path / name).is_file() for name in META):
         return path
@@ -43,7 +58,7 @@ def find(path: Path) -> Path | None:
     return found[0] if found else None
 
 
-def read(path: Path) -> dict[str, bytes]:
+def _read(path: Path) -> dict[str, bytes]:
     wanted = (*TRAIN, *TEST, *META)
     if path.is_dir():
         return {name: (path / name).read_bytes() for name in wanted if (path / name).is_file()}
@@ -59,8 +74,10 @@ def read(path: Path) -> dict[str, bytes]:
         raise BadInput(f"Cannot read the archive {path}: {error}") from None
 
 
-def load(path: Path, label_column: str | None) -> Source:
-    files = read(path)
+def _load(path: Path, label_column: str | None) -> Source:
+    files = _read(path)
+    if not files.keys() & set(META):
+        raise BadInput(f"{path} is an archive, and not CIFAR's. Unpack it, and pass the folder.")
     kinds = ("fine_label", "coarse_label") if "meta" in files else ("label",)
     if (kind := label_column or kinds[0]) not in kinds:
         raise unknown("label column", kind, kinds)

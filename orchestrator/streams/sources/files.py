@@ -1,27 +1,22 @@
-"""From labelled image files, however they were found, to a source."""
+"""From labelled image files to a source."""
 
 import os
-import re
 import stat
-import unicodedata
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
-import numpy as np
-
-from orchestrator.streams.source import Pool, Source
-
-TRAIN_NAMES = ("train", "training")
-TEST_NAMES = ("test", "testing", "val", "valid", "validation")
-"""In order of preference."""
+from orchestrator.streams.source import Source
+from orchestrator.streams.sources.labelled import assemble
+from orchestrator.streams.sources.survey import composed
 
 
 @dataclass(frozen=True)
 class Entry:
-    split: str
-    label: str
+    split: str | None
+    """None if nothing marks it."""
+    label: str | None
     path: Path
     line: str = ""
     """The list and line that name it."""
@@ -41,64 +36,50 @@ class Entry:
 
 @dataclass
 class Listing:
-    entries: list[Entry] = field(default_factory=list)
+    entries: list[Entry]
+    how: str
     notes: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
 
+    def marks(self) -> Iterator[bytes]:
+        """Image files count by their size and time."""
+        yield repr(self.problems).encode()
+        for entry in self.entries:
+            status = entry.status and (entry.status.st_size, entry.status.st_mtime_ns)
+            yield ascii((entry.split, entry.label, entry.path.name, status)).encode()
 
-def composed(name: str) -> str:
-    """macOS stores an accented letter as two characters, and keyboards type one."""
-    return unicodedata.normalize("NFC", name)
-
-
-def in_label_order(labels: Iterable[str]) -> list[str]:
-    labels = sorted(set(labels))
-    numbers = all(re.fullmatch(r"[0-9]{1,18}", label) for label in labels)
-    return sorted(labels, key=int) if numbers else labels
-
-
-def to_source(listing: Listing) -> Source:
-    """Rows are sorted by name, so neither a list's order nor the file system's matters."""
-    problems, missing, repeats = list(listing.problems), [], 0
-    seen: dict[object, Entry] = {}
-    for entry in listing.entries:
-        if entry.status is None:
-            missing.append(f"{entry.where}: no such file")
-            continue
-        identity = entry.status.st_ino and (entry.status.st_dev, entry.status.st_ino)
-        first = seen.setdefault(identity or entry.path.resolve(), entry)
-        if first.split != entry.split:
-            problems.append(f"{entry.where} is in both splits: it is also {first.where}")
-        elif first.label != entry.label:
-            problems.append(f"{entry.where} has two labels: it is also {first.where}")
-        else:
-            repeats += first is not entry
-    entries = sorted(seen.values(), key=_name_order)
-    train, test = ([one for one in entries if one.split == split] for split in ("train", "test"))
-    classes = in_label_order(entry.label for entry in train)
-    labels = {name: label for label, name in enumerate(classes)}
-    strangers = {entry.label: entry for entry in reversed(test) if entry.label not in labels}
-    problems += [
-        f"{entry.where}: the class {name!r} has no training image"
-        for name, entry in sorted(strangers.items())
-    ]
-
-    def pool(members: list[Entry]) -> Pool:
-        numbers = np.array([labels[entry.label] for entry in members], np.int64)
-        return Pool(numbers, lambda row: members[row].path, lambda row: members[row].where)
-
-    has_test = any(entry.split == "test" for entry in listing.entries)
-    return Source(
-        classes,
-        pool(train),
-        pool([entry for entry in test if entry.label in labels]) if has_test else None,
-        notes=listing.notes
-        + [f"left out: {repeats:,} repeats of a file in its class"] * (repeats > 0),
-        problems=problems,
-        missing=missing,
-    )
+    def load(self) -> Source:
+        """Rows are sorted by name, so neither a list's order nor the file system's matters."""
+        problems, missing, repeats = list(self.problems), [], 0
+        seen: dict[object, Entry] = {}
+        for entry in self.entries:
+            if entry.status is None:
+                missing.append(f"{entry.where}: no such file")
+                continue
+            identity = entry.status.st_ino and (entry.status.st_dev, entry.status.st_ino)
+            first = seen.setdefault(identity or entry.path.resolve(), entry)
+            if (first.split or "train") != (entry.split or "train"):
+                problems.append(f"{entry.where} is in both splits: it is also {first.where}")
+            elif first.label != entry.label:
+                problems.append(f"{entry.where} has two labels: it is also {first.where}")
+            else:
+                repeats += first is not entry
+        entries = sorted(seen.values(), key=_name_order)
+        source = assemble(
+            [entry.split for entry in entries],
+            [entry.label for entry in entries],
+            lambda row: entries[row].path,
+            lambda row: entries[row].where,
+        )
+        repeated = [f"left out: {repeats:,} repeats of a file in its class"] * (repeats > 0)
+        return replace(
+            source,
+            notes=[*self.notes, *repeated, f"read from {self.how}", *source.notes],
+            problems=[*problems, *source.problems],
+            missing=missing,
+        )
 
 
 def _name_order(entry: Entry) -> tuple[str, ...]:
     path = entry.path
-    return tuple(map(composed, (entry.label, str(path.parent), path.stem, path.suffix)))
+    return tuple(map(composed, (entry.label or "", str(path.parent), path.stem, path.suffix)))

@@ -90,11 +90,7 @@ def test_the_fingerprint_follows_the_content_alone(tmp_path):
         ),
         (lambda t: replace_first(t, "img", None), "row 0 of .*test-0.parquet"),
         (lambda t: replace_first(t, "label", None), "row 0 of .* has no label"),
-        (lambda t: replace_first(t, "label", 9), "the class 9 has no training image"),
-        (
-            lambda t: t.append_column("coarse_label", t["label"]),
-            "label or coarse_label.*--label-column",
-        ),
+        (lambda t: replace_first(t, "label", 9), "the class '9' has no training image"),
         (lambda t: t.drop_columns("img"), "column of image bytes"),
         (lambda t: t.slice(0, 0), "no rows"),
         (lambda t: t.append_column("mask", t["img"]), "img or mask.*--image-column"),
@@ -113,6 +109,8 @@ def test_options_settle_an_ambiguous_source(tmp_path):
     source = write_source(
         tmp_path / "data", edit=lambda _, t: t.append_column("label2", t["label"])
     )
+    with pytest.raises(BadInput, match=r"label or label2.*--label-column"):
+        build(source, tmp_path / "out")
     stream = build(source, tmp_path / "out", label_column="label2", image_size=12)
     assert stream.shards("test")[0].images.shape == (6, 12, 12, 3)
 

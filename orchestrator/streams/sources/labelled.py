@@ -1,0 +1,56 @@
+"""From rows with a split and a class name, however they were found, to a source."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+
+import numpy as np
+
+from orchestrator.streams.images import Item
+from orchestrator.streams.manifest import SPLITS
+from orchestrator.streams.source import Pool, Source
+
+
+def in_label_order(labels: Iterable[str]) -> list[str]:
+    labels = sorted(set(labels))
+    numbers = all(re.fullmatch(r"-?[0-9]{1,20}", label) for label in labels)
+    return sorted(labels, key=int) if numbers else labels
+
+
+def assemble(
+    splits: Sequence[str | None],
+    labels: Sequence[str | None],
+    item: Callable[[int], Item],
+    where: Callable[[int], str],
+) -> Source:
+    """Rows that no split claims are for training. A split with no label at all is left out."""
+    rows: dict[str, list[int]] = {split: [] for split in SPLITS}
+    for row, split in enumerate(splits):
+        rows[split or "train"].append(row)
+    classes = in_label_order(filter(None, (labels[row] for row in rows["train"])))
+    numbers = {name: number for number, name in enumerate(classes)}
+    everything = Pool(
+        np.array([numbers.get(one or "", -1) for one in labels], np.int64), item, where
+    )
+    pools, notes, problems = {}, [], []
+    for split, members in rows.items():
+        if split != "train" and not any(labels[row] for row in members):
+            notes += [f"left out: {len(members):,} {split} images without labels"] * bool(members)
+            continue
+        strangers = {labels[row]: row for row in reversed(members) if labels[row] not in numbers}
+        problems += [f"{where(row)} has no label" for row in members if not labels[row]]
+        problems += [
+            f"{where(row)}: the class {name} has no training image"
+            for name, row in sorted((repr(name), row) for name, row in strangers.items() if name)
+        ]
+        pools[split] = everything.only(np.array([r for r in members if labels[r] in numbers], int))
+    if "validation" in pools and "test" not in pools:
+        pools["test"] = pools.pop("validation")
+        notes.append("the data's validation split serves as the test split")
+    return Source(
+        classes,
+        pools["train"],
+        pools.get("test"),
+        validation=pools.get("validation"),
+        notes=notes,
+        problems=problems,
+    )
