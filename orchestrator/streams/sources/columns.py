@@ -6,11 +6,12 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from orchestrator.errors import BadInput, unknown
+from orchestrator.streams.manifest import SPLITS
 from orchestrator.streams.sources.splits import mark, words
 from orchestrator.streams.sources.wording import Ambiguous, option, some
 
 LABEL_HEADING = re.compile(
-    r"(?P<qualifier>.*?)(label|class|classification|category|categorie|target|^y)(e?s)?"
+    r"(?P<qualifier>.*?)(label|class|classification|category|categorie|target)(e?s)?"
     r"( ?(id|name|idx|index|no|number|code)s?)?"
 )
 SPLIT_HEADING = re.compile(r"\b(split|partition)$")
@@ -18,6 +19,7 @@ FLAGS = {"0": False, "0.0": False, "false": False, "": False, "1": True, "1.0": 
 BY_FOLDER = "folder"
 """As a label column: the class is the folder that the image lies in."""
 FEW_ROWS = 10
+MOST = 0.9
 
 Columns = Mapping[str, Sequence[str]]
 """Cells by heading, or by number where there is none. The images' column is not among them."""
@@ -48,7 +50,7 @@ def label_rows(
     named = {name.lower(): name for name in columns}.get((wanted or "").lower())
     if wanted not in (None, BY_FOLDER) and not named and not (training and training.label_heading):
         raise unknown(f"label column of {table}", wanted, columns)
-    flags = [name for name, cells in columns.items() if _are_flags(cells) and not name.isdigit()]
+    flags = [name for name, cells in columns.items() if _are_flags(cells)]
     unlabelled = {name: cells for name, cells in columns.items() if name != named}
     split, splits = _split_column(table, unlabelled, flags)
     others = {name: cells for name, cells in columns.items() if name != split and any(cells)}
@@ -61,17 +63,15 @@ def label_rows(
     }
     if wanted == BY_FOLDER and not named:
         return Labelling(None, None, splits, f"paths alone{by_split}", faults)
-    plainly_headed = [name for name in others if _is_plain_heading(name) and words(name) == name]
-    if (named in flags if named else not plainly_headed) and _are_one_hot(
-        [columns[name] for name in flags], lenient=not named and others.keys() <= set(flags)
-    ):
-        rows = zip(*(columns[name] for name in flags), strict=True)
-        hot = [
-            [n for n, cell in zip(flags, row, strict=True) if FLAGS[cell.lower()]] for row in rows
-        ]
-        faults |= {row: f"has several labels: {some(on)}" for row, on in enumerate(hot) if on[1:]}
-        labels = [names[0] if names else "" for names in hot]
-        return Labelling(labels, None, splits, f"a column for each class{by_split}", faults)
+    headed = any(_is_plain_heading(name) and not name[-1].isdigit() for name in others)
+    # If nothing else could be the labels, the rows that break the rule are named, however many.
+    alone = not named and others.keys() <= {name for name in flags if not name.isdigit()}
+    classes = {name: columns[name] for name in flags}
+    if (named in flags if named else not headed) and _are_one_hot([*classes.values()], alone):
+        labels, broken = _one_hot_labels(classes)
+        return Labelling(
+            labels, None, splits, f"a column for each class{by_split}", faults | broken
+        )
     heading = named or _label_column(table, others, training)
     how = f"labels in column {heading}" if heading else "paths alone"
     return Labelling(columns[heading] if heading else None, heading, splits, how + by_split, faults)
@@ -121,13 +121,29 @@ def _naming_classes(columns: Columns, classes: Collection[str]) -> list[str]:
 
 
 def _are_flags(cells: Sequence[str]) -> bool:
-    return any(cells) and all(cell.lower() in FLAGS for cell in cells)
+    """A few odd cells, such as a total, must not turn a class's column into two classes."""
+    return any(cells) and sum(cell.lower() in FLAGS for cell in cells) >= MOST * len(cells)
 
 
 def _are_one_hot(columns: Sequence[Sequence[str]], lenient: bool = False) -> bool:
-    """With `lenient`, also if many rows break the rule: nothing else could be the labels."""
-    sums = [sum(FLAGS[cell.lower()] for cell in row) for row in zip(*columns, strict=True)]
-    return len(columns) > 1 and (lenient or sums.count(1) >= 0.9 * len(sums))
+    sums = [sum(map(_is_set, row)) for row in zip(*columns, strict=True)]
+    return len(columns) > 1 and (lenient or sums.count(1) >= MOST * len(sums))
+
+
+def _is_set(cell: str) -> bool:
+    return FLAGS.get(cell.lower(), False)
+
+
+def _one_hot_labels(columns: Columns) -> tuple[list[str], dict[int, str]]:
+    labels, faults = [], {}
+    for row, cells in enumerate(zip(*columns.values(), strict=True)):
+        names = [name for name, cell in zip(columns, cells, strict=True) if _is_set(cell)]
+        if odd := [cell for cell in cells if cell.lower() not in FLAGS]:
+            faults[row] = f"has {odd[0]!r} where 0 or 1 belongs"
+        elif len(names) > 1:
+            faults[row] = f"has several labels: {some(names)}"
+        labels.append(names[0] if names else "")
+    return labels, faults
 
 
 def _split_column(
@@ -135,22 +151,18 @@ def _split_column(
 ) -> tuple[str | None, list[str | None] | None]:
     found: dict[str, list[str | None]] = {}
     for name, cells in columns.items():
-        commonest = Counter(cells).most_common(FEW_ROWS)
-        marks = {cell: mark(cell) for cell, _ in commonest if mark(cell).split}
-        mostly = 2 * sum(count for cell, count in commonest if cell in marks) > len(cells)
-        # A class may be called train, so beside other words one mark is not enough.
-        convincing = len({one.split for one in marks.values()}) > 1 or len(marks) == len(commonest)
         flagged = mark(name).plain if name in flags else None
         if flagged and (words(name).startswith("is ") or not _is_class_flag(name, columns, flags)):
             otherwise = "test" if flagged == "train" else "train"
-            found[name] = [flagged if FLAGS[cell.lower()] else otherwise for cell in cells]
-        elif SPLIT_HEADING.search(words(name)) and not marks:
+            meanings = {cell: flagged if on else otherwise for cell, on in FLAGS.items()}
+            found[name] = [meanings.get(cell.lower()) for cell in cells]
+        elif SPLIT_HEADING.search(words(name)) and not any(mark(cell).split for cell in set(cells)):
             raise BadInput(
                 f"The column {name} of {table} holds {some(cells)}. Write train, val or test "
                 "there, or rename the column if it gives no split."
             )
         elif SPLIT_HEADING.search(words(name)) or (
-            mostly and convincing and len(commonest) < FEW_ROWS and _may_be_splits(name, marks)
+            not _is_plain_heading(name) and _are_splits(cells)
         ):
             found[name] = [mark(cell).split for cell in cells]
     if len({tuple(splits) for splits in found.values()}) > 1:
@@ -165,5 +177,13 @@ def _is_class_flag(name: str, columns: Columns, flags: Sequence[str]) -> bool:
     )
 
 
-def _may_be_splits(heading: str, marks: Collection[str]) -> bool:
-    return not _is_plain_heading(heading) and not any("/" in cell for cell in marks)
+def _are_splits(cells: Sequence[str]) -> bool:
+    counts = Counter(cells)
+    if len(counts) >= FEW_ROWS or any("/" in cell for cell in counts):
+        return False
+    marks = {cell: mark(cell) for cell in counts if mark(cell).split}
+    mostly = 2 * sum(counts[cell] for cell in marks) > len(cells)
+    # A class may be called train, so beside other words that mark is not enough.
+    convincing = len({one.split for one in marks.values()}) > 1 or len(marks) == len(counts)
+    tests = len(counts) <= len(SPLITS) and any(one.plain == "test" for one in marks.values())
+    return (mostly and convincing) or tests

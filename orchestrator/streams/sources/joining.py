@@ -7,9 +7,10 @@ from pathlib import Path
 
 from orchestrator.errors import BadInput
 from orchestrator.streams.longtail import LongTail
+from orchestrator.streams.source import refusal
 from orchestrator.streams.sources.columns import Training
 from orchestrator.streams.sources.files import Entry, Listing
-from orchestrator.streams.sources.folders import Folders
+from orchestrator.streams.sources.folders import Folders, NoClasses
 from orchestrator.streams.sources.lists import Listed, ListReader, class_name
 from orchestrator.streams.sources.roles import split_of
 from orchestrator.streams.sources.splits import TRAINING, strictest
@@ -39,14 +40,17 @@ class Joiner:
                 classes = {label for one in read for label in one.labelling.labels or ()}
                 training = Training(classes, read[0].labelling.heading, tables[0].headings)
         entries = [entry for one in read for entry in one.entries]
+        problems = [problem for one in read for problem in one.problems]
+        if problems and "train" in lists and not any(one.split in TRAINING for one in entries):
+            raise refusal(problems, skippable=False)
         if lookup:
             read.append(self._read(lookup, None, None, False))
+            problems += read[-1].problems
             labels = {entry.path: entry.label for entry in read[-1].entries}
             entries = [replace(one, label=one.label or labels.get(one.path)) for one in entries]
         listed = self._labelled(self._with_splits(entries))
         more = self._unlisted(listed, named)
         hows = [one.how for one in read] + ([self._folders.describe(more)] if more else [])
-        problems = [problem for one in read for problem in one.problems]
         return Listing(listed + more, "; ".join(hows), problems=problems)
 
     def _read(self, table: Table, split: str | None, known: Training | None, asked: bool) -> Listed:
@@ -83,7 +87,13 @@ class Joiner:
         else:
             paths = [entry.path for entry in entries if entry.status]
             folders = Folders(self._folders.root, paths, self._recipe)
-            labels = {entry.path: str(entry.label) for entry in folders.labelled()}
+            try:
+                labels = {entry.path: str(entry.label) for entry in folders.labelled()}
+            except NoClasses:
+                raise NoClasses(
+                    f"{train[0].line} has no label, and the listed images do not lie in class "
+                    "folders. If a column holds the labels, pass --label-column."
+                ) from None
         return [one if one.label else replace(one, label=labels.get(one.path)) for one in entries]
 
     def _as_in_folders(self, entries: list[Entry]) -> list[Entry]:

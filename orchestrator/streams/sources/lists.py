@@ -1,7 +1,7 @@
 """From a table that names images to labelled files."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -87,6 +87,8 @@ class ListReader:
 
 def class_name(label: str) -> str:
     """Spellings that look alike name one class. 1.000 is left alone: it may be a thousand."""
+    if re.fullmatch(r"\d(\.\d+)?[eE]\+0\d", label) and float(label).is_integer():  # From savetxt.
+        return str(int(float(label)))
     number = re.fullmatch(r"(\d{1,18})(\.0{1,2}|\.0{4,})?", label)
     return str(int(number[1])) if number else composed(" ".join(label.split()))
 
@@ -107,6 +109,9 @@ def _faults(
     kinds = {label for label, has in zip(labels, given, strict=True) if has}
     words = {label for label in kinds if label.lower() in NO_NUMBER}
     numbered = kinds > words and all(class_name(label).isdecimal() for label in kinds - words)
+    # Short labels may be letters or symbols, whose case tells classes apart.
+    by_rarity = reversed(Counter(labels).most_common())
+    usual = {label.lower(): label for label, _ in by_rarity if len(label) > 2}
     faults, width = {}, table.width
     for place, row in enumerate(table.rows):
         if not paths[place] or (not given[place] and splits[place] in labelled):
@@ -115,4 +120,6 @@ def _faults(
             faults[place] = f"has more columns than the first: {row.text[:200]!r}"
         elif numbered and labels[place] in words:
             faults[place] = f"has no label: {labels[place]!r} stands among numbers"
+        elif (other := usual.get(labels[place].lower(), labels[place])) != labels[place]:
+            faults[place] = f"spells the class {other!r} as {labels[place]!r}"
     return faults

@@ -225,6 +225,15 @@ READ = {
         ],
         BOTH,
     ),
+    "one-hot without a header": (
+        [FLAT, listed("a.txt", "{id}.png {cat} {dog} {fox}")],
+        {"train": {"2": 7, "3": 4, "4": 3}},
+    ),
+    "a label and a flag": (
+        [FLAT, listed("a.csv", "{id},{cat},{odd},{n}", head="File,Label,Blurred,y\n")],
+        {"train": {"0": 7, "1": 7}},
+    ),
+    "numbers as NumPy saves them": ([FLAT, listed("a.txt", "{id} {number:e}")], numbered(ALONE)),
     "a split column": (
         [images("a/{id}.png", *ALL), listed("a.csv", "{SPLIT},{id}.png,{label}", *ALL)],
         SIZES,
@@ -438,6 +447,18 @@ def test_each_offered_option_gives_its_reading(tmp_path, layout):
             "",
             "line 1.: no such file",
         ),
+        (
+            [FLAT, listed("a.csv", ONE_HOT, head="f,cat,dog,fox\nP_018,1,0,?\n")],
+            "",
+            "line 2 has '.' where 0 or 1 belongs",
+        ),
+        ([FLAT, listed("a.csv", "{id},{label}", head="P_018,Cat\n")], "", "'cat' as 'Cat'"),
+        (
+            [FLAT, listed("a.csv", "{id},{label},learn", head="P_018,cat,test\n")],
+            "",
+            "line 2 names no split: 'learn'",
+        ),
+        ([FLAT, listed("train.txt", "{id}")], "", "train.txt, line 1 has no label"),
         ([{"a.npz": {"x": pixels("train"), "y": np.arange(3)}}], "a.npz", "14 images, but y is"),
         ([{"a.npz": {"x": np.array([print])}}], "a.npz", "not a file of plain NumPy arrays"),
         (
