@@ -14,8 +14,9 @@ from orchestrator.streams.sources.decision import Decision
 from orchestrator.streams.sources.files import Listing
 from orchestrator.streams.sources.folders import NoClasses
 from orchestrator.streams.sources.packed import Packed, splits_of_files
-from orchestrator.streams.sources.splits import mark
+from orchestrator.streams.sources.splits import TRAINING, mark, tells_of_splits
 from orchestrator.streams.sources.survey import Survey, is_clutter, is_ignored, is_image
+from orchestrator.streams.sources.tables import LIST_TYPES
 from orchestrator.streams.sources.wording import Ambiguous, option, some
 
 PACKED = (".parquet", ".npz")
@@ -93,10 +94,17 @@ def _in_folder(place: Location, survey: Survey, recipe: LongTail) -> Reading:
             readings = {option("ignore", *tops): "reads Parquet"}
             readings[option("ignore", *packed)] = f"reads {listing.how}"
             raise Ambiguous(f"{place} holds images both as files and in {some(packed)}.", readings)
-    names = tables or names
+    files = splits_of_files(place, tables or names)
+    others = [survey.name(file) for file in survey.files if _type(file.name) in PACKED + LIST_TYPES]
+    unused = [name for name in others if name not in files and tells_of_splits(Path(name).stem)]
+    if unused and set(files.values()) <= set(TRAINING):
+        raise Ambiguous(
+            f"{some(unused)} in {place} may give a split, but cannot be read with {some(files)}.",
+            {option("ignore", *unused): "does without them"},
+        )
     loose = [survey.name(image) for image in survey.images]
     notes = [f"left out: image files: {len(loose):,}, such as {some(loose)}"] * bool(loose)
-    return _packed(place, splits_of_files(place, names), recipe, notes)
+    return _packed(place, files, recipe, notes)
 
 
 def _listing(survey: Survey, file: Path | None, recipe: LongTail) -> Listing:

@@ -10,6 +10,7 @@ from pathlib import Path
 from orchestrator.streams.source import Source
 from orchestrator.streams.sources.labelled import assemble
 from orchestrator.streams.sources.survey import composed
+from orchestrator.streams.sources.wording import option
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,10 @@ class Entry:
     @property
     def where(self) -> str:
         return f"{self.path} ({self.line})" if self.line else str(self.path)
+
+    @property
+    def list_name(self) -> str:
+        return self.line.rpartition(", line ")[0]
 
     @cached_property
     def status(self) -> os.stat_result | None:
@@ -51,7 +56,7 @@ class Listing:
     def load(self) -> Source:
         """Rows are sorted by name, so neither a list's order nor the file system's matters."""
         problems, missing, repeats = list(self.problems), [], 0
-        seen: dict[object, Entry] = {}
+        seen, spare = dict[object, Entry](), set[str]()
         for entry in self.entries:
             if entry.status is None:
                 missing.append(f"{entry.where}: no such file")
@@ -60,10 +65,14 @@ class Listing:
             first = seen.setdefault(identity or entry.path.resolve(), entry)
             if (first.split or "train") != (entry.split or "train"):
                 problems.append(f"{entry.where} is in both splits: it is also {first.where}")
+                spare |= {one.list_name for one in (first, entry) if one.split == "validation"}
             elif first.label != entry.label:
                 problems.append(f"{entry.where} has two labels: it is also {first.where}")
             else:
                 repeats += first is not entry
+        problems += [
+            f"To do without {one}, pass {option('ignore', one)}." for one in sorted(spare) if one
+        ]
         entries = sorted(seen.values(), key=_name_order)
         source = assemble(
             [entry.split for entry in entries],

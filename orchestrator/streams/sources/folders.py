@@ -46,8 +46,8 @@ class Folders:
     def describe(self, entries: Sequence[Entry] = ()) -> str:
         folders = {self._folder(entry.path) for entry in entries or self._entries}
         wrapper = os.path.commonpath(["/".join(parts) for parts in folders])
-        places = {self._split_folder(parts) or wrapper for parts in folders} - {""}
-        return "class folders" + f" in {some(sorted(places))}" * bool(places)
+        places = {self._split_folder(parts) or wrapper or "." for parts in folders}
+        return "class folders" + f" in {some(sorted(places))}" * (places != {"."})
 
     def refuse_doubtful(self) -> None:
         """A folder such as test, with no classes of its own, that lies among the classes."""

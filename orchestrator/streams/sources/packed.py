@@ -73,12 +73,12 @@ class Packed:
         splits, labels, problems = list[str | None](), list[str | None](), []
         training, names, how = None, list[str](), ""
         for split, group in itertools.groupby(blocks, lambda block: block.split):
-            first, *rest = parts = list(group)
-            count, columns = sum(block.length for block in parts), _joined(parts)
+            parts = list(group)
+            first, count, columns = parts[0], sum(block.length for block in parts), _joined(parts)
             labelling = label_rows(first.origin, columns, self.recipe.label_column, training)
             if not (labelling.labels or training):
                 raise BadInput(f"{first.origin} has no whole numbers or text to take labels from.")
-            for block in (first, *rest):
+            for block in parts:
                 own = list(block.names.get(labelling.heading or "", ()))
                 if own and own != (names := names or own):
                     raise BadInput(f"The files in {self.place} name their classes differently.")

@@ -1,13 +1,12 @@
 """Which of a folder's tables are lists of its images, and for which split each one is."""
 
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 
 from orchestrator.errors import BadInput
 from orchestrator.streams.manifest import SPLITS
 from orchestrator.streams.sources.columns import FEW_ROWS, all_differ
-from orchestrator.streams.sources.splits import mark, strictest, words
+from orchestrator.streams.sources.splits import mark, strictest, without_split, words
 from orchestrator.streams.sources.survey import Survey, composed, is_image
 from orchestrator.streams.sources.tables import (
     LIST_TYPES,
@@ -41,17 +40,15 @@ def given_table(file: Path, images: Survey) -> Table:
 
 
 def find_lists(files: Sequence[Path], images: Survey) -> list[Table]:
-    found = []
-    for file in files:
-        marked = mark(file.stem).split
-        # A file with an image's own name describes that image alone.
-        if file.suffix.lower() in LIST_TYPES and (
-            marked or composed(file.stem) not in images.stems
-        ):
-            with suppress(*[] if marked else [BadInput]):
-                table = read_table(file, images)
-                found += [table] if table and _is_a_list(table, images) else []
-    return found
+    # A file with an image's own name describes that image alone.
+    texts = [
+        file
+        for file in files
+        if file.suffix.lower() in LIST_TYPES
+        if mark(file.stem).split or composed(file.stem) not in images.stems
+    ]
+    tables = (read_table(file, images) for file in texts)
+    return [table for table in tables if table and _is_a_list(table, images)]
 
 
 def _is_a_list(table: Table, images: Survey) -> bool:
@@ -82,6 +79,7 @@ def choose_lists(
     if len(unmarked) == len(trains) == 1 and trains[0].width == 1 < unmarked[0].width:
         lookup, found = unmarked[0], [one for one in found if one is not unmarked[0]]
     chosen, families = {}, {mark(table.file.stem).rest for table in given.values()}
+    folds = {without_split(table.file.stem) for table in given.values()}
     for split in SPLITS:
         tables = [one for one in found if (split_of(one.file, survey) or "train") == split]
         if split in given:
@@ -89,7 +87,8 @@ def choose_lists(
         elif given:
             twins = [one for one in tables if mark(one.file.stem).rest in families]
             plain = [one for one in tables if mark(one.file.stem).plain]
-            tables = twins or plain or tables * (split != "validation")
+            same_fold = [one for one in twins if without_split(one.file.stem) in folds]
+            tables = same_fold or twins or plain or tables * (split != "validation")
         if len(tables) > 1 and not _are_parts(tables, survey):
             names = [survey.name(table.file) for table in tables]
             readings = {option(f"{split}-list", name): "reads that one" for name in names}

@@ -92,6 +92,8 @@ def read_table(file: Path, survey: Survey) -> Table | None:
     def names_image(cell: str) -> bool:
         return is_image(cell) or (has_bare_names and base_name(cell) in survey.stems)
 
+    if not any(_may_name_image(line, names_image) for _, line in lines):
+        return None
     rows = _json_rows(file, lines) if file.suffix.lower() == ".jsonl" else _rows(lines, names_image)
     rows = [row for row in rows if not row.text.startswith("#") or _is_data(row, names_image)]
     named = [row for row in rows if any(map(names_image, row.cells))]
@@ -113,6 +115,11 @@ def base_name(cell: str) -> str:
 
 def sample(items: Sequence) -> Sequence:
     return items[:: len(items) // SAMPLED_LINES + 1]
+
+
+def _may_name_image(line: str, names_image: NamesImage) -> bool:
+    cells = [line, *line.split()[:1], *re.split('==|[\t;,|"]', line)]
+    return bool(MENTIONS_IMAGE.search(line)) or any(names_image(cell.strip()) for cell in cells)
 
 
 def _is_data(row: Row, names_image: NamesImage) -> bool:
@@ -139,11 +146,7 @@ def _rows(lines: Sequence[tuple[int, str]], names_image: NamesImage) -> list[Row
         cells = [cell for cell in _cells(line, separator) if cell]
         return len(cells) > 1 and any(map(names_image, cells))
 
-    def may_name_image(line: str) -> bool:
-        cells = [line, *line.split()[:1], *re.split('==|[\t;,|"]', line)]
-        return any(names_image(cell.strip()) for cell in cells) or bool(MENTIONS_IMAGE.search(line))
-
-    tried = sample([line for _, line in lines if may_name_image(line)])
+    tried = sample([line for _, line in lines if _may_name_image(line, names_image)])
     hits = {one: sum(is_set_apart(line, one) for line in tried) for one in SEPARATORS}
     separator = next((one for one in SEPARATORS if 2 * hits[one] >= max(1, len(tried))), None)
     if separator is None:  # Paths alone.

@@ -362,6 +362,16 @@ ASKED = {
         ],
         [BOTH, {"train": TRAIN, "test": VALIDATION}],
     ),
+    "two folds": (
+        [
+            images("{id}.png", *ALL),
+            *(listed(f"train{fold}.txt", "{id} {label}") for fold in "12"),
+            listed("test1.txt", "{id} {label}", "test"),
+            listed("test2.txt", "{id} {label}", "validation"),
+        ],
+        [BOTH, {"train": TRAIN, "test": VALIDATION}],
+    ),
+    "a list beside Parquet": ([{"a.parquet": shard("train"), "test_rows.txt": "1\n2"}], [ALONE]),
     "class folders of no split": ([FOLDERS, images("extra/{label}/{n}.png")], [BOTH]),
     "a class or a split": (
         [UNSPLIT, {"test/1.png": None}],
@@ -457,6 +467,11 @@ def test_each_offered_option_gives_its_reading(tmp_path, layout):
             [FLAT, listed("a.csv", "{id},{label},learn", head="P_018,cat,test\n")],
             "",
             "line 2 names no split: 'learn'",
+        ),
+        (
+            [FLAT, *(listed(f"{one}.txt", "{id} {label}") for one in ("train", "val"))],
+            "",
+            "(?s)in both splits.*--ignore val.txt",
         ),
         ([FLAT, listed("train.txt", "{id}")], "", "train.txt, line 1 has no label"),
         ([{"a.npz": {"x": pixels("train"), "y": np.arange(3)}}], "a.npz", "14 images, but y is"),
