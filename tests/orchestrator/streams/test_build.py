@@ -12,6 +12,7 @@ from orchestrator import LongTail
 from orchestrator.errors import BadInput
 from orchestrator.storage import Location
 from orchestrator.streams.draft import Drafter
+from orchestrator.streams.manifest import MANIFEST, UNDER_CONSTRUCTION
 from orchestrator.streams.stream import RunData, Stream
 from orchestrator.streams.writer import build_stream
 from tests.support.commands import Command
@@ -133,7 +134,8 @@ def test_a_build_killed_at_any_write_is_redone(tmp_path, monkeypatch):
 
     def write_and_snapshot(self, data):
         write(self, data)
-        snapshot()
+        if self.name in (MANIFEST, UNDER_CONSTRUCTION):  # Not the lock's lease.
+            snapshot()
 
     @contextmanager
     def writing_and_snapshot(self, writing=Location.writing):
