@@ -1,5 +1,6 @@
 """Runs a Python file that the user named: a space, or a file with their method or backbone."""
 
+import os
 import sys
 import traceback
 from collections.abc import Callable
@@ -10,6 +11,12 @@ from orchestrator.errors import BadInput
 
 # Fixed, so that a file called random.py shadows nothing and renaming a file changes no hash.
 MODULE_NAME = "space_file"
+_ENVIRONMENT = dict(os.environ)
+
+
+def changed_variables() -> set[str]:
+    """The environment variables that this process has set."""
+    return {name for name, value in os.environ.items() if _ENVIRONMENT.get(name) != value}
 
 
 def explain(error: BaseException) -> str:

@@ -2,11 +2,12 @@
 
 import hashlib
 import json
-import statistics
+import math
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from orchestrator.errors import BadInput
+from orchestrator.errors import BadInput, unknown
 from orchestrator.runs.defaults import changes
 from orchestrator.storage import Location
 
@@ -14,6 +15,9 @@ FORMAT = 1
 RECORD, LOG, CONFUSION = "record.json", "log.txt", "confusion.json"
 PRETRAINED = "timm:"
 """How the name of a pretrained backbone starts."""
+VALUE = "the value of "
+"""How a name in `Record.code` starts if it is not a module's."""
+METRICS = ("mean_class_accuracy", "final_accuracy", "incremental_accuracy")
 Status = Literal["running", "completed", "pruned", "diverged", "failed"]
 
 
@@ -50,6 +54,8 @@ class Record:
     train_seconds: float = 0.0
     evaluate_seconds: float = 0.0
     save_seconds: float = 0.0
+    slowest_seconds: float = 0.0
+    """Of the longest step, action or save so far."""
 
     device: str = ""
     processor: str = ""
@@ -65,7 +71,9 @@ class Record:
     pruned_in: str | None = None
     """The search that pruned the run. Its verdict binds no other."""
     code: dict[str, str]
-    """A hash of each module that the method and the engine depend on."""
+    """A hash of each module, and each value of the user's, that the run depends on."""
+    code_has_values: bool = False
+    """False in records from before values were hashed."""
 
     stream: dict[str, Any]
     """The stream's manifest, without its list of files."""
@@ -108,9 +116,15 @@ class Record:
 
     def score(self, metric: str, tasks: int | None = None) -> float:
         """The metric as it stood after `tasks` tasks; by default, after the latest."""
+        if metric not in METRICS:
+            raise unknown("metric", metric, METRICS)
         if metric == "mean_class_accuracy":
-            pairs = zip(self.class_correct[:tasks][-1], self.scored_counts, strict=False)
-            return statistics.fmean(100 * correct / count for correct, count in pairs if count)
+            # In whole numbers, so that on even classes it is the accuracy to the last bit.
+            counted = zip(self.class_correct[:tasks][-1], self.scored_counts, strict=False)
+            pairs = [(correct, count) for correct, count in counted if count]
+            scale = math.lcm(*(count for _, count in pairs))
+            total = sum(correct * scale // count for correct, count in pairs)
+            return 100 * total / (scale * len(pairs))
         accuracies = self.accuracies[:tasks]
         return accuracies[-1] if metric == "final_accuracy" else sum(accuracies) / len(accuracies)
 
@@ -136,4 +150,10 @@ def differences(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
 
 
 def changed_modules(old: dict[str, str], new: dict[str, str]) -> str:
-    return ", ".join(sorted(name for name in {*old, *new} if old.get(name) != new.get(name)))
+    return list_changes({name for name in {*old, *new} if old.get(name) != new.get(name)})
+
+
+def list_changes(names: Collection[str]) -> str:
+    """Without the values of a module that is listed itself."""
+    modules = tuple(f"{VALUE}{name.partition(':')[0]}." for name in names)
+    return ", ".join(sorted(name for name in names if not name.startswith(modules)))

@@ -47,6 +47,15 @@ def method_name(method: type[Learner]) -> str:
     return next((name for name, known in METHODS.items() if known is method), method.__name__)
 
 
+def renamed(method: type[Learner], name: str) -> type[Learner]:
+    """The same method under another name, and so with runs of its own."""
+    return type(name, (method,), {"__module__": method.__module__, "__defined_as__": method})
+
+
+def as_defined(method: type[Learner]) -> type[Learner]:
+    return vars(method).get("__defined_as__", method)
+
+
 def first_defaults(method: type[Learner]) -> dict[str, Any]:
     """What IDs are hashed against, and what a field was for a record that lacks it."""
     defaults = dataclasses.asdict(method.Config())

@@ -72,5 +72,6 @@ class RunSpec:
             pretrained=self.config.backbone.startswith(PRETRAINED),
             planned_steps=self.planned_steps,
             code=self.code,
+            code_has_values=True,
             stream={name: value for name, value in vars(self.stream).items() if name != "files"},
         )

@@ -1,7 +1,6 @@
 """A space that lists several methods is one search for each, on equal terms."""
 
 import runpy
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import fields, replace
 from typing import Any
@@ -9,7 +8,8 @@ from typing import Any
 from algos import METHODS
 from algos.config import Config
 from orchestrator.errors import BadInput, unknown
-from orchestrator.runs.settings import find_method, method_name
+from orchestrator.runs.own import name_parts
+from orchestrator.runs.settings import method_name
 from orchestrator.sweep.domains import is_domain
 from orchestrator.sweep.search import Search
 from orchestrator.sweep.space import Space
@@ -25,14 +25,11 @@ def make_searches(
     """By the name of each part of the sweep. A single method's has no name."""
     if not isinstance(space.method, list | tuple):
         return {"": Search(space, overrides, quick, samples)}
-    searches, seen, known = {}, Counter[str](), set[str]()
-    for given, own in space.entries:
-        method = find_method(given)
-        name = method_name(method)
+    searches, known = {}, set[str]()
+    parts = name_parts(method for method, _ in space.entries)
+    for (part, method), (_, own) in zip(parts.items(), space.entries, strict=True):
         settings = {field.name for field in fields(method.Config)}
         known |= settings
-        seen[name.lower()] += 1
-        part = name if seen[name.lower()] == 1 else f"{name}-{seen[name.lower()]}"
         alone = _alone(space, method, settings, own)
         try:
             searches[part] = Search(alone, _only(settings, overrides), quick, samples)
@@ -78,7 +75,7 @@ def _check_equal_terms(searches: Mapping[str, Search]) -> None:
             if (owner := owners.setdefault((search.method, config), part)) != part:
                 raise BadInput(f"{owner} and {part} would make the same run. List it once.")
     ranks = any(search.ranks for search in searches.values())
-    trials = {part: len(search.points) for part, search in searches.items()}
+    trials = {part: len(one.points) for part, one in searches.items() if _can_be_tuned(one)}
     if ranks and len(set(trials.values())) > 1:
         counts = ", ".join(f"{part} {count}" for part, count in trials.items())
         raise BadInput(
@@ -97,6 +94,12 @@ def _check_equal_terms(searches: Mapping[str, Search]) -> None:
             f"The methods must share one memory budget, but have: {listed}. Set memory_size in "
             "params, and list other budgets in Final(settings=...)."
         )
+
+
+def _can_be_tuned(search: Search) -> bool:
+    """A built-in method with no usual ranges loses nothing by having one trial."""
+    built_in = search.method in METHODS.values()
+    return len(search.points) > 1 or not built_in or bool(_usual_domains(search.method))
 
 
 def _budget(config: Config) -> str:

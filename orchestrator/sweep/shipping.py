@@ -11,7 +11,10 @@ from ray import cloudpickle
 
 import algos
 import orchestrator
-from orchestrator.runs.code import follow_imports
+from algos.parts.backbones import own_backbones
+from orchestrator.runs.code.imports import follow_imports, is_importable, is_users
+from orchestrator.runs.settings import find_method
+from orchestrator.sweep.parcel import reach_of
 
 
 def send_by_value(space_module: ModuleType) -> None:
@@ -32,14 +35,23 @@ def stage_code(space_module: ModuleType | None, folder: Path) -> list[str]:
     for package in (algos, orchestrator):
         source = Path(package.__path__[0])
         shutil.copytree(source, folder / source.name, ignore=shutil.ignore_patterns("__pycache__"))
-    for module in follow_imports([space_module] if space_module else [], set(), with_parents=True)[
-        1:
-    ]:
+    for module in _needed(space_module) if space_module else []:
         # Only what is imported: a user's package may lie in one folder with data and results.
         file = getattr(module, "__file__", None)
         if file:
-            parents = module.__name__.split(".")[: None if hasattr(module, "__path__") else -1]
+            *parents, name = module.__name__.split(".") + ["__init__"] * hasattr(module, "__path__")
             target = folder.joinpath(*parents)
             target.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(file, target / Path(file).name)
+            shutil.copyfile(file, target / (name + "".join(Path(file).suffixes)))
     return sorted(str(path) for path in folder.iterdir())
+
+
+def _needed(space_module: ModuleType) -> list[ModuleType]:
+    """Import statements do not show a module that came through `importlib`, but its use does."""
+    entries = getattr(getattr(space_module, "space", None), "entries", [])
+    reach = reach_of([find_method(method) for method, _ in entries], own_backbones())
+    names = {one.__module__ for one in (*reach.digest.classes, *reach.digest.functions)}
+    used = [*reach.digest.modules, *filter(None, map(sys.modules.get, names))]
+    start = [one for one in used if is_importable(one) and is_users(vars(one), ())]
+    found = follow_imports([space_module, *start], set(), with_parents=True)
+    return [module for module in found if module is not space_module]

@@ -1,16 +1,20 @@
 import os
 import secrets
+import sys
+from unittest import mock
 
 import boto3
 import pytest
 import torch
 from moto.server import ThreadedMotoServer
 
+from algos.parts.backbones import BACKBONES
 from orchestrator import LongTail
 from orchestrator.storage import Location
 from orchestrator.streams.draft import Drafter
 from orchestrator.streams.writer import build_stream
 from tests.support.commands import Command
+from tests.support.projects import Project
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -64,3 +68,12 @@ def bucket(s3_server):
 def anywhere(request, tmp_path):
     root = request.getfixturevalue("bucket") if request.param == "s3" else tmp_path
     return Location.of(f"{root}/a folder".replace(" ", "-" if request.param == "s3" else " "))
+
+
+@pytest.fixture
+def own_code(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)  # Python misses edits within a second.
+    with mock.patch.dict(BACKBONES):
+        yield (project := Project(tmp_path / "project"))
+    project.forget()

@@ -1,5 +1,6 @@
 """Records made up from per-class counts."""
 
+from orchestrator.runs import defaults
 from orchestrator.runs.record import Record, short_hash
 from orchestrator.streams.manifest import Manifest
 
@@ -24,6 +25,8 @@ def make_record(correct, *, names=("a", "b", "c"), source="toy", fingerprint="f"
     )
     fields = {"method": "delta", "config": {"memory_size": 2000}, "chosen": {}, "seed": 0}
     fields |= {"split": "test", "tasks": 3, "code": {}, "status": "completed", **changes}
+    today = {name: change.today for name, change in defaults.changes(fields["method"]).items()}
+    fields["config"] = today | fields["config"]
     record = Record(
         **fields,
         id=short_hash(

@@ -28,7 +28,8 @@ def searches(methods, overrides=None, quick=False, **fields):
 def test_every_method_gets_its_usual_ranges_and_as_many_trials():
     found = searches(list(METHODS), params={"memory_size": 300}, overrides={"epochs": "2"})
     assert list(found) == list(METHODS)
-    assert {len(set(search.configs)) for search in found.values()} == {3}
+    trials = {part: len(set(search.configs)) for part, search in found.items()}
+    assert trials == dict.fromkeys(METHODS, 3) | {"simplecil": 1}
     configs = [vars(config) for search in found.values() for config in search.configs]
     for name, value in {"memory_size": 300, "epochs": 2, "pairing": 1}.items():
         assert {config[name] for config in configs if name in config} == {value}
@@ -40,6 +41,18 @@ def test_a_method_may_be_listed_twice_with_params_of_its_own():
         "der": (0.2, False),
         "der-2": (0.5, True),
     }
+
+
+def test_classes_of_one_name_are_runs_of_their_own():
+    first, second = (type("Mine", (Toy,), {}) for _ in range(2))
+    found = searches([first, (first, {"lr": 1}), second, (second, {"lr": 1})])
+    assert {part: one.method.__name__ for part, one in found.items()} == {
+        "Mine": "Mine",
+        "Mine-2": "Mine",
+        "Mine-3": "Mine-3",
+        "Mine-4": "Mine-3",
+    }
+    assert found["Mine"].method is first and issubclass(found["Mine-3"].method, second)
 
 
 def test_a_table_runs_the_published_settings():
@@ -84,8 +97,8 @@ def test_the_tutorial(tmp_path):
     assert sorted(one["method"] for one in trials.values()) == ["ReplayPrior"] * 2 + ["er"] * 2
     for method in ("er", "ReplayPrior"):
         own = [one for one in trials.values() if one["method"] == method]
-        best = max(one["final_accuracy"] for one in own)
-        winners = [one["config"] for one in own if one["final_accuracy"] == best]
+        best = max(one["mean_class_accuracy"] for one in own)
+        winners = [one["config"] for one in own if one["mean_class_accuracy"] == best]
         runs = [one for one in finals.values() if one["method"] == method]
         assert sorted(one["seed"] for one in runs) == [0, 1]
         assert all(one["config"] in winners for one in runs)
