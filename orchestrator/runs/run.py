@@ -139,6 +139,7 @@ class Run:
 
     def _lap(self) -> float:
         previous, self._clock = self._clock, time.monotonic()
+        self.record.slowest_seconds = max(self.record.slowest_seconds, self._clock - previous)
         return self._clock - previous
 
     def _resume(self) -> None:
