@@ -78,7 +78,8 @@ def search_plots(results: Results, prefix: str) -> list[Plot]:
     points, scores = [row.point for row in done], [row.score(summary.metric) or 0 for row in done]
     with _styled():
         if any(row.record and row.record.accuracies for row in results.trials):
-            plots.append(Plot(f"{prefix}-trials", "Each trial by task.", _trials(results, label)))
+            caption = f"Each trial's {summary.metric} by task."
+            plots.append(Plot(f"{prefix}-trials", caption, _trials(results, label)))
         if done and summary.searched:
             caption = f"The completed trials' {summary.metric} against each setting."
             plots.append(Plot(f"{prefix}-settings", caption, _scatter(points, scores, label)))
@@ -166,8 +167,9 @@ def _trials(results: Results, label: str) -> Figure:
     figure, axes = _figure(height=3.6)
     rows = [row for _, row in results.in_order() if row.record and row.record.accuracies]
     for place, row in enumerate(rows[:DRAWN_CURVES]):
-        curve = row.record.accuracies if row.record else []
-        tasks = range(1, len(curve) + 1)
+        assert row.record is not None
+        tasks = range(1, len(row.record.accuracies) + 1)
+        curve = [row.record.score(results.summary.metric, task) for task in tasks]
         if place < NAMED_CURVES:
             axes.plot(tasks, curve, "o-", markersize=3, label=row.label, zorder=10 - place)
         else:

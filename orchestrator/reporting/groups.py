@@ -86,38 +86,76 @@ class Comparison:
             if left_out:
                 states = ", ".join(f"{count} {state}" for state, count in left_out.items())
                 caveats.append(f"Left out of {group.label}: {states}.")
-        return caveats
+        return caveats + self._namesakes()
+
+    def _namesakes(self) -> list[str]:
+        places = defaultdict(list)
+        for group in self.groups:
+            for row in group.rows:
+                if row.record:
+                    places[row.record.id].append(f"{row.location} in {group.label}")
+        return [
+            f"Different runs have the ID {run_id}: {'; '.join(found)}."
+            for run_id, found in places.items()
+            if len(found) > 1
+        ]
 
 
 def compare(rows: Iterable[Row]) -> list[Comparison]:
     """Test comes before validation. A run that is given twice counts once."""
-    tables: dict[str, dict[str, dict[str, Row]]] = defaultdict(lambda: defaultdict(dict))
+    tables: dict[str, dict[str, list[dict[str, Row]]]] = defaultdict(lambda: defaultdict(list))
     for row in rows:
         if record := row.record:
             stream = row.family or record.fingerprint[:12]
             table = tables[f"{record.split}-{stream}-{record.tasks}"]
-            runs = table[short_hash([record.method, record.config, record.code])]
-            if record.id not in runs or not runs[record.id].completed:
-                runs[record.id] = row
-    keys = sorted(tables, key=lambda key: not key.startswith("test"))
+            _place(row, record.id, table[short_hash([record.method, record.config, record.code])])
     return [
-        Comparison(key, _groups([list(runs.values()) for runs in tables[key].values()]))
-        for key in keys
+        Comparison(
+            key, _groups([[*runs.values()] for alike in tables[key].values() for runs in alike])
+        )
+        for key in sorted(tables, key=lambda key: not key.startswith("test"))
     ]
+
+
+def _place(row: Row, run_id: str, alike: list[dict[str, Row]]) -> None:
+    """A seed that ended in two ways is neither one run nor two seeds, so it starts a new group."""
+    for runs in alike:
+        if run_id not in runs or not runs[run_id].finished:
+            runs[run_id] = row
+            return
+        if not row.finished or _outcome(row) == _outcome(runs[run_id]):
+            return
+    alike.append({run_id: row})
+
+
+def _outcome(row: Row) -> list[object]:
+    return [getattr(row.record, name) for name in ("status", "weights_sha256", "class_correct")]
 
 
 def _groups(members: list[list[Row]]) -> list[Group]:
     """Each is named by its method and the settings that depart from that method's defaults."""
     started = [[row.record for row in rows if row.record] for rows in members]
     labels = [_label(records[0]) for records in started]
-    groups = []
-    for label, rows, records in zip(labels, members, started, strict=True):
-        # Rounding or other code can give two groups one name.
-        tag = short_hash([records[0].config, records[0].code])[:6]
-        groups.append(
-            Group(f"{label} [{tag}]" if labels.count(label) > 1 else label, rows, records)
-        )
-    return groups
+    tags = [""] * len(labels)
+    for label in {label for label in labels if labels.count(label) > 1}:
+        # Rounding, other code or other weights can give several groups one name.
+        indices = [index for index, other in enumerate(labels) if other == label]
+        ends = _distinct_ends([members[index][0] for index in indices])
+        for index, end in zip(indices, ends, strict=True):
+            tags[index] = f" [{end}]"
+    return [
+        Group(label + tag, rows, records)
+        for label, tag, rows, records in zip(labels, tags, members, started, strict=True)
+    ]
+
+
+def _distinct_ends(rows: Sequence[Row]) -> list[str]:
+    """As much of the end of each run's path as tells them apart."""
+    paths = [str(row.location).split("/") for row in rows]
+    for depth in range(1, max(map(len, paths)) + 1):
+        if len(set(ends := ["/".join(path[-depth:]) for path in paths])) == len(paths):
+            return ends
+    return [str(number) for number in range(1, len(rows) + 1)]
 
 
 def _label(record: Record) -> str:

@@ -43,7 +43,7 @@ class Row:
         if self.record and self.finished:
             return self.record.status
         if driver and self.id in driver.active:
-            return "running"
+            return "stalled" if self.id in driver.stalled else "running"
         if self.record is None:
             return "waiting"
         if self.record.status == "running":
@@ -108,7 +108,10 @@ class Results:
         """What a reader must know before comparing the trials."""
         records = [row.record for row in self.rows if row.record and row.record.device]
         caveats = [QUICK_WARNING] * self.summary.quick
-        if older := sum(short_hash(record.code) != self.summary.code[-1] for record in records):
+        if older := sum(
+            short_hash(record.code) != self.summary.accepted_code(record.config["backbone"])[-1]
+            for record in records
+        ):
             caveats.append(f"Runs made with earlier code, which was accepted: {older}.")
         if inexact := sum(not record.exact for record in records):
             caveats.append(f"Runs that changed hardware or code part-way: {inexact}.")

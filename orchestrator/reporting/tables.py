@@ -8,9 +8,10 @@ from collections.abc import Iterable, Sequence
 from orchestrator.reporting.groups import Comparison, Spread
 from orchestrator.reporting.metrics import METRICS, accuracy_matrix, per_class
 from orchestrator.reporting.results import Results
+from orchestrator.runs.record import METRICS as RANKING_METRICS
 
 SHOWN = ("final", "incremental", "forgetting", "head", "middle", "tail")
-RECORD_COLUMNS = ("final_accuracy", "incremental_accuracy", "train_seconds", "device", "error")
+RECORD_COLUMNS = ("train_seconds", "device", "error")
 LATEX_WORDS = {"\\": "textbackslash", "~": "textasciitilde", "^": "textasciicircum"} | {
     "<": "textless", ">": "textgreater", "|": "textbar", "±": "textpm", "–": "textendash"
 }  # fmt: skip
@@ -140,12 +141,14 @@ def trials_csv(parts: Sequence[Results]) -> str:
     settings = dict.fromkeys(name for one in summaries for name in (*one.searched, *one.fixed))
     for summary, part in zip(summaries, parts, strict=True):
         for rank, row in part.in_order():
-            cells = [rank, row.label.split()[-1], row.id, row.state(), summary.method, "validation"]
+            cells: list[object] = [rank, row.label.split()[-1], row.id, row.state()]
+            cells += [summary.method, "validation"]
             cells += [summary.quick, len(row.record.accuracies) if row.record else 0]
+            cells += [summary.metric, *map(row.score, (summary.metric, *RANKING_METRICS))]
             cells += [getattr(row.record, name, None) for name in RECORD_COLUMNS]
             rows.append(cells + [(summary.fixed | row.point).get(name) for name in settings])
     header = ["rank", "trial", "id", "status", "method", "split", "quick", "tasks_done"]
-    return _csv([*header, *RECORD_COLUMNS, *settings], rows)
+    return _csv([*header, "metric", "score", *RANKING_METRICS, *RECORD_COLUMNS, *settings], rows)
 
 
 def _csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

@@ -15,6 +15,8 @@ from orchestrator.reporting.results import Results, Row, ranked, value_text
 from orchestrator.runs.record import LOG
 from orchestrator.sweep.files import DriverState
 
+ACTIVE = ("running", "stalled")
+
 
 def make_console(file: IO[str]) -> Console:
     # A log has no width to wrap at.
@@ -34,7 +36,7 @@ def ranking_table(
     if driver or not results.complete:
         rows += [(None, final) for final in results.finals]
     if limit is not None and len(rows) > limit:  # A live table keeps what is running in sight.
-        rows = sorted(rows, key=lambda entry: entry[1].state(driver) != "running")[:limit]
+        rows = sorted(rows, key=lambda entry: entry[1].state(driver) not in ACTIVE)[:limit]
     for rank, row in rows:
         # A final run's score is on test, and has no place in this column.
         score = row.score(summary.metric) if rank else None
@@ -67,8 +69,15 @@ def progress_line(results: Sequence[Results], driver: DriverState | None) -> str
         parts.append("Saving and stopping")
     elif driver and driver.awaiting:
         parts.append(f"Waiting for {driver.awaiting}")
+    elif driver and driver.stalled:  # There is no telling how long is left.
+        parts += [
+            f"Stalled: {row.label}, whose worker is ended after "
+            f"{duration_text(driver.stalled[row.id])} without progress"
+            for row in (*trials, *finals)
+            if row.id in driver.stalled
+        ]
     elif driver and (seconds := seconds_left(results, len(driver.active))):
-        parts.append(f"About {_duration(seconds)} left")
+        parts.append(f"About {duration_text(seconds)} left")
     return ". ".join(parts) + "."
 
 
@@ -143,7 +152,7 @@ def _progress(row: Row) -> str:
     return tasks if row.finished else f"{tasks} {row.record.progress:.0%}"
 
 
-def _duration(seconds: float) -> str:
+def duration_text(seconds: float) -> str:
     if seconds < 90:
         return f"{seconds:.0f} s"
     return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"

@@ -12,6 +12,7 @@ from rich.text import Text
 
 from orchestrator.reporting.results import Results, Row, settings_text
 from orchestrator.reporting.terminal import make_console, progress_line, ranking_table
+from orchestrator.runs.record import Record
 from orchestrator.sweep.files import DriverState
 
 LOG_SECONDS = 60
@@ -25,6 +26,7 @@ class Display:
         self._live: Live | None = None
         self._logged_at = time.monotonic()
         self._awaiting: str | None = None
+        self._stalled: set[str] = set()
         self._notes: set[tuple[str, str]] = set()
 
     def say(self, line: str) -> None:
@@ -57,10 +59,8 @@ class Display:
     def scored(self, trial: Row) -> None:
         if record := trial.record:
             self._tell_notes(trial)
-            self._log(
-                f"{trial.label}: task {len(record.accuracies)} of {record.tasks}, "
-                f"{record.accuracies[-1]:.2f}% on {record.split}{' (QUICK)' * record.quick}"
-            )
+            tasks = f"task {len(record.accuracies)} of {record.tasks}"
+            self._log(f"{trial.label}: {tasks}, {_latest_score(record)}")
 
     def ended(self, trial: Row) -> None:
         record = trial.record
@@ -68,10 +68,8 @@ class Display:
             self.say(f"{trial.label}: {record.status}: {record.error}")
         elif record:
             self._tell_notes(trial)
-            self._log(
-                f"{trial.label}: {record.status} after task {len(record.accuracies)}, "
-                f"{record.accuracies[-1]:.2f}% on {record.split}{' (QUICK)' * record.quick}"
-            )
+            end = f"{record.status} after task {len(record.accuracies)}"
+            self._log(f"{trial.label}: {end}, {_latest_score(record)}")
 
     def update(self, results: Sequence[Results], driver: DriverState) -> None:
         if self._live:
@@ -82,8 +80,9 @@ class Display:
             self._live.update(Group(*tables, Text(progress_line(results, driver))), refresh=True)
             return
         newly_waiting = driver.awaiting and driver.awaiting != self._awaiting
-        self._awaiting = driver.awaiting
-        if newly_waiting or time.monotonic() - self._logged_at >= LOG_SECONDS:
+        newly_stalled = driver.stalled.keys() - self._stalled
+        self._awaiting, self._stalled = driver.awaiting, set(driver.stalled)
+        if newly_waiting or newly_stalled or time.monotonic() - self._logged_at >= LOG_SECONDS:
             self._logged_at = time.monotonic()
             self._log(progress_line(results, driver))
 
@@ -101,3 +100,9 @@ class Display:
     def _log(self, line: str) -> None:
         if not self._live:
             self.say(f"{time.strftime('%T')} {line}")
+
+
+def _latest_score(record: Record) -> str:
+    score = f"{record.accuracies[-1]:.2f}% on {record.split}{' (QUICK)' * record.quick}"
+    per_class = f", mean per class {record.score('mean_class_accuracy'):.2f}%"
+    return score + per_class * record.scored_unevenly

@@ -41,6 +41,9 @@ class Summary:
     """Hashes of the code whose results count: the current one last, after any accepted ones."""
     replaced_code: list[str] = field(default_factory=list)
     """What `code` was before the last edit that was not accepted."""
+    backbone_code: dict[str, list[list[str]]] | None = None
+    """Those two lists for each backbone that is not built in. None in a sweep from the time when
+    `code` covered all of its backbones."""
     adaptive_draws: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
     """What TPE has drawn, for each search that this folder has seen."""
 
@@ -53,6 +56,10 @@ class Summary:
     def read_all(cls, out: Location) -> list["Summary"]:
         parts = ((out / SUMMARY).read_json(FORMAT) or {}).get("parts", [""])
         return [summary for part in parts if (summary := cls.read(out, part))]
+
+    def accepted_code(self, backbone: str) -> list[str]:
+        own = (self.backbone_code or {}).get(backbone)
+        return own[0] if own else self.code
 
     def write(self, out: Location) -> None:
         _summary_file(out, self.part).write_json(vars(self))
@@ -75,6 +82,8 @@ class DriverState:
     stopping: bool = False
     active: list[str] = field(default_factory=list)
     awaiting: str | None = None
+    stalled: dict[str, float] = field(default_factory=dict)
+    """For each such run, the seconds without progress after which its worker is ended."""
 
     @classmethod
     def read(cls, out: Location) -> "DriverState | None":

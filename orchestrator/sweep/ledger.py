@@ -6,15 +6,15 @@ from dataclasses import dataclass, replace
 
 from orchestrator.reporting.results import Results, Row, final_label, in_part, ranked
 from orchestrator.runs.code import source_hashes
-from orchestrator.runs.folder import RunFolder
+from orchestrator.runs.folder import RunFolder, tidy
 from orchestrator.runs.record import RECORD, Status, differences, read_record, short_hash
 from orchestrator.runs.settings import method_name
 from orchestrator.runs.spec import RunSpec
 from orchestrator.storage import Location
 from orchestrator.streams.manifest import Manifest
 from orchestrator.sweep.files import DRIVER, DriverState, Summary, run_folder
-from orchestrator.sweep.pruning import should_prune
-from orchestrator.sweep.reuse import Reuse, code_history
+from orchestrator.sweep.pruning import review, should_prune
+from orchestrator.sweep.reuse import Reuse, code_histories
 from orchestrator.sweep.search import Point, Search
 
 Family = Sequence[Manifest]
@@ -50,27 +50,35 @@ class Ledger:
         self.trials: list[Trial] = []
         self.finals: list[Trial] = []
         self._final_streams = final_streams
+        self.codes = {
+            name: source_hashes(search.method, [name]) for name in dict.fromkeys(search.backbones)
+        }
+        """The code of a run with each backbone."""
+        self._settled: set[str] = set()
         self.template = RunSpec(
             method=search.method,
             config=search.configs[0],
             seed=search.space.seed,
             stream=stream,
             split="validation",
-            code=source_hashes(search.method, search.backbones),
+            code=self.codes[search.configs[0].backbone],
             task_limit=search.space.tune_tasks,
         )
-        """What the search's trials have in common: all but the config."""
+        """What the search's trials have in common: all but the config and the code."""
 
         earlier = Summary.read(out, part)
         self.publish(DriverState(token=""))  # Workers left over from a dead driver now stop.
         self.summary = self._new_summary(name, earlier, accept_changed_code)
-        self._key = short_hash([self.summary.space, self.summary.code[0]])
-        self._reuse = Reuse(out, self.summary.code, self._key)
+        origin = self.summary.code[0]
+        others = {self.summary.accepted_code(name)[0] for name in search.trial_backbones} - {origin}
+        self._key = short_hash([self.summary.space, origin, *sorted(others)])
+        self._reuse = Reuse(out, self.summary, self._key)
         points = search.points
         if search.space.search == "tpe":
             points = self.summary.adaptive_draws.setdefault(self._key, [])
         for point in points[: self.summary.planned]:
             self._add(point)
+        self.reopen_displaced()
         if earlier:
             self._tell_changes(earlier)
         if not self.unfinished:
@@ -102,8 +110,33 @@ class Ledger:
         if not should_prune(space.prune, space.metric, trial.record, others):
             return False
         trial.record.pruned_in = self._key
-        self.close(trial, "pruned")
+        self._mark(trial, "pruned")
         return True
+
+    def reopen_displaced(self) -> list[Trial]:
+        """The pruned trials that go on after all, because one ahead of them came to nothing.
+
+        A pruned trial keeps its checkpoints until none that is ahead of it is still running.
+        """
+        space, reopened = self.search.space, []
+        trials = {trial.id: trial for trial in self.trials}
+        records = [trial.record for trial in self.trials if trial.record]
+        verdicts = list(review(space.prune, space.metric, records)) if space.prune else []
+        for record, verdict in verdicts:
+            trial = trials[record.id]
+            if verdict == "void":
+                self._say(f"{trial.label} goes on: the trials that displaced it no longer count.")
+                record.pruned_in = None
+                self._mark(trial, "running")
+                self._settled.discard(trial.id)
+                reopened.append(trial)
+        if reopened:  # They are rivals again, and may yet come to nothing themselves.
+            return reopened
+        for record, verdict in verdicts:
+            if verdict == "settled" and record.id not in self._settled:
+                self._settled.add(record.id)
+                tidy(trials[record.id].location, record)
+        return []
 
     def close(self, trial: Trial, status: Status, error: str | None = None) -> None:
         """End a run on behalf of its worker."""
@@ -111,6 +144,14 @@ class Ledger:
         folder = RunFolder(trial.location)
         trial.record = replace(trial.record or trial.spec.new_record(), status=status, error=error)
         folder.end(trial.record)
+
+    def _mark(self, trial: Trial, status: Status) -> None:
+        """Unlike `close`, this leaves the checkpoints."""
+        assert trial.record is not None
+        self.check_lock()
+        folder, trial.record.status = RunFolder(trial.location), status
+        folder.log(f"{status}\n")
+        folder.write_record(trial.record)
 
     def choose_finals(self) -> list[Trial]:
         """The best settings, as runs on the uncapped streams that are scored on test."""
@@ -123,7 +164,7 @@ class Ledger:
         streams = [(family, stream) for family in self._final_streams for stream in family]
         wanted = {}
         for (family, stream), point, seed in itertools.product(streams, points, search.final_seeds):
-            spec = replace(self.template, config=search.config(point), seed=seed, stream=stream)
+            spec = replace(self._spec(point), seed=seed, stream=stream)
             spec = replace(spec, split="test", task_limit=None)
             orders = short_hash([one.fingerprint for one in family]) if len(family) > 1 else None
             wanted[spec.id] = (spec, point, orders)
@@ -144,7 +185,18 @@ class Ledger:
 
     def _new_summary(self, name: str, earlier: Summary | None, accept_code: bool) -> Summary:
         search, stream = self.search, self.template.stream
-        code, replaced_code = code_history(earlier, short_hash(self.template.code), accept_code)
+        (code, replaced_code), backbone_code = code_histories(
+            earlier,
+            short_hash(source_hashes(search.method)),
+            {name: short_hash(code) for name, code in self.codes.items()},
+            accept_code,
+        )
+        space = search.describe() | {"the stream's fingerprint": stream.fingerprint[:12]}
+        if earlier and len(set(stream.validation_counts) - {0}) == 1:
+            # On even classes these are one figure, so the search is the one that it was.
+            metrics = {space["the metric"], earlier.space["the metric"]}
+            if metrics == {"final_accuracy", "mean_class_accuracy"}:
+                space["the metric"] = earlier.space["the metric"]
         return Summary(
             name=f"{name}/{self._part}" if self._part else name,
             part=self._part,
@@ -152,19 +204,23 @@ class Ledger:
             metric=search.space.metric,
             quick=stream.quick,
             stream=stream.describe(),
-            space=search.describe() | {"the stream's fingerprint": stream.fingerprint[:12]},
+            space=space,
             fixed=search.fixed,
             searched=search.searched,
             planned=len(search.points) if search.ranks else 0,
             planned_finals=search.finals_per_stream * sum(map(len, self._final_streams)),
             code=code,
             replaced_code=replaced_code,
+            backbone_code=backbone_code,
             adaptive_draws=earlier.adaptive_draws if earlier else {},
         )
 
+    def _spec(self, point: Point) -> RunSpec:
+        config = self.search.config(point)
+        return replace(self.template, config=config, code=self.codes[config.backbone])
+
     def _add(self, point: Point) -> Trial:
-        spec = replace(self.template, config=self.search.config(point))
-        trial = self._open(f"trial {len(self.trials) + 1}", point, spec)
+        trial = self._open(f"trial {len(self.trials) + 1}", point, self._spec(point))
         self.trials.append(trial)
         self.summary.trials[trial.id] = point
         return trial

@@ -24,6 +24,14 @@ class Ledgers:
         usual = sum(ledger.search.max_concurrent for ledger in self.parts.values())
         return self._any.search.space.max_concurrent or usual
 
+    @property
+    def stall_seconds(self) -> float:
+        return self._any.search.space.stall_seconds
+
+    @property
+    def codes(self) -> dict[str, dict[str, dict[str, str]]]:
+        return {part: ledger.codes for part, ledger in self.parts.items()}
+
     def waiting(self) -> Iterator[Trial]:
         """The methods take turns, so that an unfinished sweep has treated them alike."""
         queues = [ledger.waiting() for ledger in self.parts.values()]
@@ -44,6 +52,9 @@ class Ledgers:
 
     def prune_if_behind(self, trial: Trial) -> bool:
         return self.parts[trial.part].prune_if_behind(trial)
+
+    def reopen_displaced(self, ended: Trial) -> list[Trial]:
+        return self.parts[ended.part].reopen_displaced() if ended.spec.split != "test" else []
 
     def close(self, trial: Trial, status: Status, error: str | None = None) -> None:
         self.parts[trial.part].close(trial, status, error)

@@ -1,8 +1,10 @@
 """Decides whether what lies under a run's ID may stand for it, and sets aside what may not."""
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import asdict
 
+from algos.parts.backbones import BUILT_IN
 from orchestrator.runs.folder import tidy
 from orchestrator.runs.record import (
     RECORD,
@@ -17,20 +19,37 @@ from orchestrator.storage import Location
 from orchestrator.sweep.files import SET_ASIDE, Summary
 
 
-def code_history(earlier: Summary | None, code: str, accept: bool) -> tuple[list[str], list[str]]:
-    """The new `Summary.code` and `Summary.replaced_code`."""
-    accepted, replaced = (earlier.code, earlier.replaced_code) if earlier else ([], [])
+def code_histories(
+    earlier: Summary | None, method: str, backbones: Mapping[str, str], accept: bool
+) -> tuple[list[list[str]], dict[str, list[list[str]]]]:
+    """For the new `Summary`: the method's history, and one for each backbone with code of its own.
+
+    `backbones` has the hash of a run's code with each.
+    """
+    shared = [earlier.code, earlier.replaced_code] if earlier else [[], []]
+    histories = dict(earlier.backbone_code or {}) if earlier else {}
+    unseen = shared if earlier and earlier.backbone_code is None else [[], []]
+    for name, code in backbones.items():
+        if code != method or name in histories:
+            before = histories.get(name, shared if name in BUILT_IN else unseen)
+            histories[name] = _history(before, code, accept)
+    return _history(shared, method, accept), histories
+
+
+def _history(before: list[list[str]], code: str, accept: bool) -> list[list[str]]:
+    """The hashes that count, and those that did before the last edit."""
+    accepted, replaced = before
     if accepted[-1:] != [code]:
-        return ([*accepted, code], replaced) if accept else ([code], accepted)
+        return [[*accepted, code], replaced] if accept else [[code], accepted]
     # Accepting an edit that has already set work aside: second thoughts.
-    return (replaced + accepted, []) if accept else (accepted, replaced)
+    return [replaced + accepted, []] if accept else before
 
 
 class Reuse:
-    def __init__(self, out: Location, accepted_code: list[str], search_key: str) -> None:
+    def __init__(self, out: Location, summary: Summary, search_key: str) -> None:
         self._shelf = out / SET_ASIDE
         self._shelved = set(self._shelf.names())
-        self._accepted_code, self._search_key = accepted_code, search_key
+        self._accepted_code, self._search_key = summary.accepted_code, search_key
         self._reasons = Counter[str]()
 
     def usable_record(self, location: Location, spec: RunSpec) -> Record | None:
@@ -42,7 +61,7 @@ class Reuse:
             record = None
         if record is None or not record.finished:
             record = self._bring_back(location, spec, record) or record
-        if record and record.finished:
+        if record and record.finished and record.status != "pruned":
             tidy(location, record)  # In case a kill came just after the record.
         return record
 
@@ -57,7 +76,7 @@ class Reuse:
         return lines
 
     def _objection(self, record: Record, spec: RunSpec) -> str | None:
-        if short_hash(record.code) not in self._accepted_code:
+        if short_hash(record.code) not in self._accepted_code(spec.config.backbone):
             return f"the code changed ({changed_modules(record.code, spec.code)})"
         if changes := differences(asdict(spec.config) | record.config, asdict(spec.config)):
             return f"a default changed ({'; '.join(changes)})"
@@ -69,7 +88,7 @@ class Reuse:
         """Undoing or accepting an edit restores what it set aside, if that had come further."""
         names = [
             _shelf_name(spec.id, code, pruned_in)
-            for code in self._accepted_code
+            for code in self._accepted_code(spec.config.backbone)
             for pruned_in in (None, self._search_key)
         ]
         for name in filter(self._shelved.__contains__, names):

@@ -175,14 +175,16 @@ class Search:
         return list(distinct.values())
 
     @property
+    def trial_backbones(self) -> list[str]:
+        domain = self.domains.get("backbone")
+        searched = domain.values if isinstance(domain, Choice) else ()
+        return [*searched, *(config.backbone for config in self.configs)]
+
+    @property
     def backbones(self) -> list[str]:
         """All that a run of this search may use."""
-        domain = self.domains.get("backbone")
-        return [
-            *(domain.values if isinstance(domain, Choice) else ()),
-            *(config.backbone for config in self.configs),
-            *(one["backbone"] for one in self.final_settings if "backbone" in one),
-        ]
+        in_finals = [one["backbone"] for one in self.final_settings if "backbone" in one]
+        return self.trial_backbones + in_finals
 
     def _shorten(self) -> None:
         defaults = self.method.Config()

@@ -5,13 +5,15 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from orchestrator.errors import BadInput, is_number, unknown, whole_number
+from orchestrator.runs.record import METRICS
 from orchestrator.streams.longtail import MAX_CLASSES, LongTail
 
 MAX_TRIALS = 10_000
 MAX_REPEATS = 100
 SEARCHES = ("random", "grid", "tpe")
-METRICS = ("final_accuracy", "incremental_accuracy", "mean_class_accuracy")
 MAX_METHODS = 100
+# A live trial is heard from every few seconds.
+LEAST_STALL_SECONDS = 10
 
 Method = str | type
 
@@ -76,8 +78,8 @@ class Space:
     search: str = "random"
     """`random`, `grid` (which also treats `tune.choice` as a grid) or `tpe`."""
     prune: Asha | None = None
-    metric: str = "final_accuracy"
-    """What trials are ranked by, on validation."""
+    metric: str = "mean_class_accuracy"
+    """What trials are ranked by, on validation. The default lets no class outweigh another."""
     tune_tasks: int | None = None
     """Search on this many tasks only. Final runs always have them all."""
     final: Final = field(default_factory=Final)
@@ -92,6 +94,8 @@ class Space:
     """Trials at a time. By default, as many as fit; with TPE, a quarter of the trials."""
     callbacks: Sequence[Any] = ()
     """Ray Tune callbacks, such as W&B's or MLflow's."""
+    stall_seconds: float = 300
+    """A trial without progress is restarted, but never sooner than this."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.stream, LongTail):
@@ -124,6 +128,10 @@ class Space:
         ):
             if getattr(self, name) is not None or name not in ("max_concurrent", "tune_tasks"):
                 object.__setattr__(self, name, whole_number(name, getattr(self, name), low, high))
+        if not (is_number(self.stall_seconds) and self.stall_seconds >= LEAST_STALL_SECONDS):
+            raise BadInput(
+                f"stall_seconds must be at least {LEAST_STALL_SECONDS}, not {self.stall_seconds!r}."
+            )
         gpus = self.gpus_per_trial
         fraction = is_number(gpus) and (gpus == 0 or 0.01 <= float(gpus or 0) <= 1)
         if not (fraction or gpus is None or gpus == "auto"):

@@ -17,6 +17,7 @@ def log_latest_task(folder: RunFolder, record: Record) -> None:
     values = {
         f"{prefix}/accuracy": record.score("final_accuracy"),
         f"{prefix}/incremental_accuracy": record.score("incremental_accuracy"),
+        f"{prefix}/mean_class_accuracy": record.score("mean_class_accuracy"),
         "time/train_seconds": record.train_seconds,
     }
     summary = Summary(value=[{"tag": tag, "simple_value": value} for tag, value in values.items()])

@@ -1,5 +1,6 @@
 """The Tune trainable: a thin adapter that advances a `Run` by one task per step."""
 
+import functools
 import gc
 import io
 import math
@@ -15,7 +16,7 @@ import ray
 import torch
 from ray import tune
 
-from algos.parts.backbones import BACKBONES, Factory
+from algos.parts.backbones import Factory
 from orchestrator.errors import BadInput, StorageError, Superseded
 from orchestrator.runs.run import Run, RunOptions
 from orchestrator.runs.spec import RunSpec
@@ -24,6 +25,7 @@ from orchestrator.storage import Location
 from orchestrator.streams.stream import RunData
 from orchestrator.sweep.dispatcher import Outcome
 from orchestrator.sweep.files import DriverState, run_folder
+from orchestrator.sweep.parcel import Parcel
 from orchestrator.sweep.resources import Share
 from orchestrator.sweep.tensorboard import log_latest_task
 
@@ -39,7 +41,7 @@ class Assignment:
     templates: Mapping[str, RunSpec]
     """One for each part of the sweep. Each trial replaces the config and the seed."""
     backbones: Mapping[str, Factory]
-    """The user's own, which a worker has not seen registered."""
+    """The user's own. Only those that the runs use are sent."""
     split: str
     out: Location
     token: str
@@ -47,16 +49,27 @@ class Assignment:
     save_seconds: float
 
 
+Codes = Mapping[str, Mapping[str, dict[str, str]]]
+"""A run's code hashes, by its part and its backbone."""
+
+
 class RunTrainable(tune.Trainable):
     def setup(  # type: ignore[override]
-        self, config: dict[str, Any], assignment: Assignment, data: RunData
+        self, config: dict[str, Any], parcel: Parcel[Assignment], codes: Codes, data: RunData
     ) -> None:
-        self._assignment, self._data = assignment, data
+        self._parcel, self._codes, self._data = parcel, codes, data
         signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])  # Inherited from our own Ray.
-        BACKBONES.update(assignment.backbones)
-        torch.set_num_threads(assignment.share.cpus)
+        # The first optimiser takes seconds to import its parts, which would pass for a slow step.
+        torch.optim.SGD([torch.zeros(1)])
         self._run: Run | None = None
         self._terminated, self._polled_at = False, -math.inf
+
+    @functools.cached_property
+    def _assignment(self) -> Assignment:
+        """Opened within a step, where a refusal reaches the driver and a hang is noticed."""
+        assignment = self._parcel.open()
+        torch.set_num_threads(assignment.share.cpus)
+        return assignment
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         self._run, self._terminated, self._polled_at = None, False, -math.inf
@@ -66,6 +79,11 @@ class RunTrainable(tune.Trainable):
         return True
 
     def step(self) -> dict[str, Any]:
+        result = self._step()
+        # Trackers plot against this, and Tune's own count starts again at each attempt.
+        return result | {"training_iteration": len(self._run.record.accuracies) if self._run else 0}
+
+    def _step(self) -> dict[str, Any]:
         if self._run and self._run.record.status == "failed":
             # The driver knows. Raising retires this process, whose CUDA context may be broken.
             raise RuntimeError(self._run.record.error)
@@ -88,6 +106,7 @@ class RunTrainable(tune.Trainable):
             "task": len(record.accuracies),
             f"{record.split}_accuracy": record.score("final_accuracy"),
             f"{record.split}_incremental_accuracy": record.score("incremental_accuracy"),
+            f"{record.split}_mean_class_accuracy": record.score("mean_class_accuracy"),
         }
 
     def _advance(self) -> Run:
@@ -102,10 +121,10 @@ class RunTrainable(tune.Trainable):
     def _open(self) -> Run:
         assignment = self._assignment
         self._check_storage()
-        template, settings = assignment.templates[self.config["part"]], self.config["settings"]
-        spec = replace(
-            template, config=template.method.Config(**settings), seed=self.config["seed"]
-        )
+        template = assignment.templates[part := self.config["part"]]
+        config = template.method.Config(**self.config["settings"])
+        code = self._codes[part][config.backbone]
+        spec = replace(template, config=config, seed=self.config["seed"], code=code)
         options = RunOptions(
             device=_device(assignment.share),
             gpu=",".join(map(str, ray.get_gpu_ids())) or None,

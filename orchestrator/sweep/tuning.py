@@ -1,10 +1,11 @@
 """Runs a dispatcher's trials in a fresh `Tuner`. Tune places them; our files remember them."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
+import ray
 from ray import tune
 from ray.tune.experiment import Trial as TuneTrial
 from ray.tune.schedulers import FIFOScheduler
@@ -13,6 +14,8 @@ from ray.tune.search import Searcher
 from orchestrator.streams.stream import RunData
 from orchestrator.sweep.dispatcher import Dispatcher
 from orchestrator.sweep.files import run_folder
+from orchestrator.sweep.parcel import Parcel
+from orchestrator.sweep.trackers import Continuity
 from orchestrator.sweep.trainable import Assignment, RunTrainable
 
 T = TypeVar("T")
@@ -25,14 +28,17 @@ def run_tuner(
     callbacks: Sequence[tune.Callback],
     scratch: Path,
 ) -> None:
-    link = _Link(dispatcher)
+    link, continuity = _Link(dispatcher), Continuity(callbacks, assignment.out)
+    methods = [template.method for template in assignment.templates.values()]
+    backbones = sorted({name for part in assignment.templates for name in dispatcher.codes[part]})
+    parcel = Parcel.pack(replace(assignment, backbones={}), methods, backbones)
     # One copy in the object store, which the trials on a node map read-only.
-    trainable = tune.with_parameters(RunTrainable, assignment=assignment, data=data)
+    trainable = tune.with_parameters(RunTrainable, parcel=parcel, codes=dispatcher.codes, data=data)
     share = assignment.share
     tune.Tuner(
         tune.with_resources(trainable, {"CPU": share.cpus, "GPU": share.gpus}),
         tune_config=tune.TuneConfig(
-            search_alg=_Offers(link),
+            search_alg=_Offers(link, continuity),
             scheduler=_Verdicts(link),
             num_samples=-1,
             reuse_actors=True,
@@ -43,7 +49,7 @@ def run_tuner(
             name=assignment.token,
             storage_path=str(scratch / "tune"),
             stop=_Ticks(link),
-            callbacks=[_StartsAndDeaths(link), *callbacks],
+            callbacks=[_StartsAndDeaths(link), continuity, *callbacks],
             checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
             verbose=0,
         ),
@@ -72,19 +78,21 @@ class _Link:
 
 
 class _Offers(Searcher):
-    def __init__(self, link: _Link) -> None:
+    def __init__(self, link: _Link, continuity: Continuity) -> None:
         super().__init__()
-        self._link = link
+        self._link, self._continuity = link, continuity
 
     def suggest(self, trial_id: str) -> Any:
         def offer(dispatcher: Dispatcher) -> Any:
             if trial := dispatcher.offer(trial_id):
-                return {
+                config = {
                     "id": trial.id,
                     "part": trial.part,
                     "seed": trial.spec.seed,
                     "settings": asdict(trial.spec.config),
                 }
+                self._continuity.expect(trial_id, trial.location, config)
+                return config
             return Searcher.FINISHED if dispatcher.idle else None
 
         return self._link.call(offer, on_error=Searcher.FINISHED)
@@ -113,10 +121,11 @@ class _StartsAndDeaths(tune.Callback):
         self._link = link
 
     def on_trial_start(self, iteration: int, trials: Any, trial: TuneTrial, **info: Any) -> None:
-        self._link.call(lambda it: it.started(trial.trial_id), on_error=None)
+        actor: Any = trial.temporary_state.ray_actor
+        self._link.call(lambda it: it.started(trial.trial_id, lambda: ray.kill(actor)), None)
 
     def on_trial_error(self, iteration: int, trials: Any, trial: TuneTrial, **info: Any) -> None:
-        cause = str(trial.get_error()).strip()[-1000:]
+        cause = str(trial.get_error() or "Ray gave no cause").strip()[-1000:]
         self._link.call(lambda it: it.died(trial.trial_id, cause), on_error=None)
 
 

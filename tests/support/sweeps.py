@@ -25,7 +25,8 @@ def play(ledger, stream):
     """Yields after every task, before and after the pruner's verdict."""
     data = RunData.scored_on("validation", stream.shards)
     options = RunOptions(device="cpu", save_seconds=60, accept_changed_code=True)
-    for trial in ledger.waiting():
+    waiting, again = ledger.waiting(), []
+    while trial := again.pop(0) if again else next(waiting, None):
         run = Run(trial.spec, data, trial.location, options)
         if not run.between_tasks:
             run.advance()
@@ -35,6 +36,7 @@ def play(ledger, stream):
             if not run.running or ledger.prune_if_behind(trial):
                 break
             run.advance()
+        again += ledger.reopen_displaced()
 
 
 def finish(ledger, stream):

@@ -20,6 +20,7 @@ from algos.parts.heads import GrowingLinear
 class ToyConfig(Config):
     batch_size: int = 32
     fault: str = "none"
+    faulty_task: int = 1
     pause: float = 0.0
     """Seconds to sleep in each step."""
     spy: str = ""
@@ -58,7 +59,7 @@ class Toy(Learner):
             while task == 2 and Path(config.spy, "hold").exists() and time.monotonic() < deadline:
                 time.sleep(0.1)
         loss = F.cross_entropy(self(batch.images), batch.labels)
-        return {"ce": self.misbehave(loss) if task == 1 else loss}
+        return {"ce": self.misbehave(loss) if task == config.faulty_task else loss}
 
     def misbehave(self, loss):
         fault = self.config.fault
@@ -67,6 +68,8 @@ class Toy(Learner):
             raise RuntimeError("=1+1 <b>broken</b>")
         if fault == "exit":
             os._exit(1)
+        if fault == "hang":
+            time.sleep(1e6)
         if fault == "memory":
             import ray
 

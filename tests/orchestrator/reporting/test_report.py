@@ -7,12 +7,17 @@ import subprocess
 import urllib.parse
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from orchestrator.errors import BadInput
+from orchestrator.reporting.groups import compare
 from orchestrator.reporting.outputs import Report, read_places
+from orchestrator.reporting.results import Row
 from orchestrator.reporting.tables import latex
 from orchestrator.storage import Location
 from tests.support.commands import Command
+from tests.support.properties import seeded
 from tests.support.records import make_record
 
 LOW, HIGH = [[8], [9, 3], [2, 1, 9]], [[8], [9, 3], [5, 4, 9]]
@@ -72,6 +77,37 @@ def test_runs_of_different_code_are_not_averaged(tmp_path):
     places = save(tmp_path, make_record(LOW), make_record(HIGH, seed=1, code={"a": "b"}))
     (comparison,) = Report(*read_places(places)).comparisons
     assert len({group.label for group in comparison.groups}) == 2
+
+
+def test_one_id_with_other_weights_is_shown_twice_and_named(tmp_path):
+    ours, theirs = make_record(LOW, weights_sha256="a"), make_record(HIGH, weights_sha256="b")
+    places = save(tmp_path, ours, theirs, theirs, make_record(LOW[:1], status="running"))
+    (comparison,) = Report(*read_places(places)).comparisons
+    assert [(one.label, one.spread("final").text()) for one in comparison.groups] == [
+        ("delta [0.json]", "40.00"),
+        ("delta [1.json]", "60.00"),
+    ]
+    (caveat,) = comparison.caveats()
+    assert all(str(word) in caveat for word in (ours.id, *places[:2]))
+
+
+@seeded
+@given(st.lists(st.tuples(st.integers(0, 2), st.sampled_from("abc")), min_size=1))
+def test_each_distinct_run_counts_once_and_no_seed_twice_in_a_row(runs):
+    given = [
+        Row(
+            label="",
+            point={},
+            location=Location.of(f"/{number}"),
+            record=make_record(LOW, seed=seed, weights_sha256=weights),
+        )
+        for number, (seed, weights) in enumerate(runs)
+    ]
+    (comparison,) = compare(given)
+    rows = [[(one.seed, one.weights_sha256) for one in row.records] for row in comparison.groups]
+    assert sorted(run for row in rows for run in row) == sorted(set(runs))
+    assert all(len(dict(row)) == len(row) for row in rows)
+    assert len({group.label for group in comparison.groups}) == len(rows)
 
 
 def test_something_else_is_refused(tmp_path):

@@ -59,6 +59,8 @@ def launch(tmp_path, monkeypatch):
         (space("variants=[{'pp': 1}]"), [], "Did you mean 'p'"),
         (space("variants=[{'p': 1}], params={'p': tune.choice([1])}"), [], "both searched and"),
         (space("prune=Asha(first_rung=1)"), [], "first_rung must be"),
+        (space("metric='accuracy'"), [], "Unknown metric 'accuracy'.*mean_class_accuracy"),
+        (space("stall_seconds=1"), [], "stall_seconds must be at least 10"),
         (space("callbacks=[print]"), [], "Callback"),
         (space(stream="'digits', tasks=11"), [], "more tasks"),
         (space(stream="'digits', tasks=11"), ["--quick"], "more tasks"),

@@ -1,18 +1,23 @@
 """Resume, changes of mind, pruning and TPE: all that the driver decides from its files."""
 
 import itertools
+import json
 from dataclasses import replace
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from ray import tune
 
 from orchestrator import Asha, Final, LongTail, Space
-from orchestrator.runs.record import Record
-from orchestrator.streams.stream import Stream
+from orchestrator.runs.run import Run, RunOptions
+from orchestrator.streams.stream import RunData, Stream
 from orchestrator.sweep import ledger as ledger_module
-from orchestrator.sweep.pruning import rungs, should_prune
+from orchestrator.sweep.pruning import review, rungs, should_prune
 from orchestrator.sweep.search import Search
 from orchestrator.sweep.tpe import suggest
+from tests.support.properties import seeded
+from tests.support.records import make_record
 from tests.support.sweeps import finish, open_ledger, outcome, play
 from tests.support.toy import Toy
 
@@ -22,9 +27,9 @@ SPACE = Space(
 
 
 def scored(*accuracies, status="running"):
-    required = dict.fromkeys(["id", "method", "config", "seed", "fingerprint", "split", "quick"])
-    required |= dict.fromkeys(["chosen", "planned_steps", "code", "stream"])
-    return Record(**required, tasks=10, accuracies=list(accuracies), status=status)
+    record = make_record([], status="running", tasks=10)
+    record.accuracies, record.status = list(accuracies), status
+    return record
 
 
 def test_rungs_are_counted_in_tasks_and_spare_the_first_and_last():
@@ -55,10 +60,8 @@ def test_tpe_closes_in_on_an_optimum():
         "batch_size": tune.randint(1, 9),
         "fault": tune.choice("ab"),
     }
-    search, history = (
-        Search(replace(SPACE, params=params, search="tpe", samples=40), {}, False, None),
-        [],
-    )
+    space = replace(SPACE, params=params, search="tpe", samples=40, metric="final_accuracy")
+    search, history = Search(space, {}, False, None), []
     for _ in range(40):
         point = suggest(search, history)
         history.append((point, scored(-abs(point["lr"] ** 0.25 - 0.3), status="completed")))
@@ -143,3 +146,94 @@ def test_a_verdict_binds_only_the_search_that_gave_it(digits, tmp_path):
     assert pruning.trials[1].record.status == "pruned"
     finish(plain := open_ledger(tmp_path, replace(space, prune=None), digits), digits)
     assert plain.trials[1].record.status == "completed"
+
+
+@seeded
+@given(st.lists(st.lists(st.integers(0, 9), min_size=9, max_size=9), min_size=2), st.data())
+def test_a_sound_trial_completes_whatever_the_others_do(curves, data):
+    """Trials step in any order. All but the last may diverge or fail after any task."""
+    asha, metric, records = Asha(reduction=2), "final_accuracy", [scored() for _ in curves]
+    ends = [data.draw(st.integers(1, 12)) for _ in curves[1:]] + [None]
+    while running := [index for index, one in enumerate(records) if one.status == "running"]:
+        record = records[index := data.draw(st.sampled_from(running))]
+        done = len(record.accuracies)
+        if done == ends[index]:
+            record.status = ("diverged", "failed")[index % 2]
+        elif done == 9:
+            record.status = "completed"
+        else:
+            record.accuracies.append(curves[index][done])
+            if should_prune(asha, metric, record, [one for one in records if one is not record]):
+                record.status = "pruned"
+        for pruned, verdict in list(review(asha, metric, records)):
+            pruned.status = "running" if verdict == "void" else "pruned"
+    assert "completed" in {record.status for record in records}
+
+
+@pytest.mark.parametrize(("fault", "relaunch"), [("nan", False), ("raise", True)])
+def test_those_whom_a_leader_displaced_go_on_when_it_falls(digits, tmp_path, fault, relaunch):
+    variants = [{"lr": 0.3, "fault": fault, "faulty_task": 3}, {"lr": 1e-6}]
+    space = replace(SPACE, params={}, variants=variants, prune=Asha())
+    ledger = open_ledger(tmp_path, space, digits, said=(said := []))
+    data = RunData.scored_on("validation", digits.shards)
+
+    def advance(trial, tasks):
+        run = Run(trial.spec, data, trial.location, RunOptions(device="cpu", save_seconds=60))
+        for _ in range(tasks):
+            run.advance()
+        trial.refresh()
+
+    leader, other = ledger.trials
+    advance(leader, 2)
+    advance(other, 2)
+    assert ledger.prune_if_behind(other) and not ledger.reopen_displaced()
+    advance(leader, 2)
+    if relaunch:
+        ledger = open_ledger(tmp_path, space, digits, said=said)
+    else:
+        assert ledger.reopen_displaced() == [other]
+    assert "trial 2 goes on" in said[0]
+    finish(ledger, digits)
+    assert [trial.record.status for trial in ledger.trials][1] == "completed"
+    assert ledger.choose_finals()[0].spec.config.lr == 1e-6
+    assert "after 2 tasks" in (other.location / "log.txt").read().decode()
+
+
+BACKBONES = """
+from algos.parts.backbones import register_backbone
+
+@register_backbone
+def first(image_size): return 1
+
+@register_backbone
+def second(image_size): return 2
+"""
+
+
+def test_a_run_depends_on_its_own_backbone_alone(digits, tmp_path, own_code):
+    def launch(*names, text=BACKBONES, **options):
+        space = own_code.load("Toy", text, f"params={{'backbone': dict(grid_search={[*names]})}}")
+        ledger = open_ledger(tmp_path / "out", replace(space, tune_tasks=1), digits, **options)
+        again = [trial.point["backbone"] for trial in ledger.trials if not trial.finished]
+        finish(ledger, digits)
+        return again, ledger.results().caveats()
+
+    launch("resnet32")
+    assert launch("resnet32", "first") == (["first"], [])
+    assert launch("resnet32", "first", "second") == (["second"], [])
+    edited = BACKBONES.replace("return 2", "return 3")
+    assert launch("resnet32", "first", "second", text=edited) == (["second"], [])
+    assert launch("second") == ([], [])
+    again, (caveat,) = launch("second", text=BACKBONES.replace("2", "4"), accept=True)
+    assert not again and "earlier code" in caveat
+
+
+def test_a_sweep_from_before_the_default_metric_keeps_its_draws_and_verdicts(digits, tmp_path):
+    space = replace(SPACE, search="tpe", samples=7, prune=Asha(), tune_tasks=3)
+    finish(old := open_ledger(tmp_path, replace(space, metric="final_accuracy"), digits), digits)
+    summary = json.loads((tmp_path / "sweep.json").read_text())
+    del summary["backbone_code"]
+    (tmp_path / "sweep.json").write_text(json.dumps(summary))
+    for _ in range(2):
+        assert outcome(open_ledger(tmp_path, space, digits)) == outcome(old)
+    assert "pruned" in {trial.record.status for trial in old.trials}

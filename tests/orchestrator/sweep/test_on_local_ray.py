@@ -75,7 +75,7 @@ def test_the_demo_from_a_wheel_is_private_quiet_and_learns(tmp_path):
     assert not any(noise in output for noise in ("INFO", "WARNING", "pid=", "\x1b", "Traceback"))
 
     trials, (final,) = records(out), records(out, "final").values()
-    best = max(trials.values(), key=lambda record: record["final_accuracy"])
+    best = max(trials.values(), key=lambda record: record["mean_class_accuracy"])
     assert [record["split"] for record in (*trials.values(), final)] == ["validation"] * 2 + [
         "test"
     ]
@@ -167,11 +167,17 @@ class Listener(tune.Callback):
 
 
 def test_faulty_trials_never_win_and_stop_no_other(tmp_path):
-    params = "{'fault': tune.grid_search(['raise', 'nan', 'exit', 'none'])}"
-    space = write_space(tmp_path, f"params={params}, callbacks=[Listener()]", preamble=CALLBACK)
-    output = Command(tmp_path, "tune", "--space", space, "--out", "out").finish(1)
+    # The leader hangs after the rung at which it displaces the one sound trial.
+    variants = [{"fault": "hang", "faulty_task": 3}, {"fault": "none", "lr": 1e-6, "pause": 0.1}]
+    variants += [{"fault": fault} for fault in ("raise", "nan", "exit")]
+    arguments = f"variants={variants}, prune=Asha(), callbacks=[Listener()], stall_seconds=10"
+    space = write_space(tmp_path, arguments, preamble=CALLBACK)
+    command = Command(tmp_path, "tune", "--space", space, "--out", "out")
+    command.wait_for(lambda: "trial 1: failed" in command.output)
+    output = command.finish(1)
     by_fault = {record["config"]["fault"]: record for record in records(tmp_path / "out").values()}
     assert {fault: record["status"] for fault, record in by_fault.items()} == {
+        "hang": "failed",
         "raise": "failed",
         "nan": "diverged",
         "exit": "failed",
@@ -182,8 +188,12 @@ def test_faulty_trials_never_win_and_stop_no_other(tmp_path):
     assert "died 5 times" in by_fault["exit"]["error"] and "Traceback" not in output
     log = (tmp_path / "out/trials" / by_fault["raise"]["id"] / "log.txt").read_text()
     assert "a last word" in log and "Traceback" in log
+    assert "Stalled: trial 1" in output and "trial 1: made no progress for" in output
+    assert "stalled twice" in by_fault["hang"]["error"]
+    assert "Resumed" in (tmp_path / "out/trials" / by_fault["hang"]["id"] / "log.txt").read_text()
     heard = [line.split() for line in (tmp_path / "heard").read_text().splitlines()]
-    assert [task for key, task in heard if key == by_fault["none"]["id"]] == list("12345")
+    tasks = dict.fromkeys(task for key, task in heard if key == by_fault["none"]["id"])
+    assert list(tasks) == list("12345")
 
 
 def test_a_protocol_tunes_on_some_tasks_and_scores_on_another_stream(tmp_path):
