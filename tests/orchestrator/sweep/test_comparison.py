@@ -31,7 +31,8 @@ def test_every_method_gets_its_usual_ranges_and_as_many_trials():
     trials = {part: len(set(search.configs)) for part, search in found.items()}
     assert trials == dict.fromkeys(METHODS, 3) | {"simplecil": 1}
     configs = [vars(config) for search in found.values() for config in search.configs]
-    for name, value in {"memory_size": 300, "epochs": 2, "pairing": 1}.items():
+    usual = METHODS["delta"].Config.pairing
+    for name, value in {"memory_size": 300, "epochs": 2, "pairing": usual}.items():
         assert {config[name] for config in configs if name in config} == {value}
 
 
