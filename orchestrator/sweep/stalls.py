@@ -1,5 +1,6 @@
 """Tells a trial that hangs from one that is slow. A live one rewrites its record as it steps."""
 
+from orchestrator import outages
 from orchestrator.runs.record import Record
 
 SLOWEST_STEPS = 20
@@ -20,7 +21,7 @@ class Watch:
         self.silent_seconds = 0.0
 
     def look(self, record: Record | None, seconds_since_last: float) -> None:
-        if record == self._record:
+        if record == self._record and not outages.ongoing():  # Workers wait for the store.
             self.silent_seconds += min(seconds_since_last, LONGEST_LOOK_SECONDS)
         else:
             self._record, self.silent_seconds = record, 0.0

@@ -28,3 +28,11 @@ def test_a_suspended_driver_blames_no_trial():
     watch = Watch(300, is_repeat=False)
     watch.look(None, 86_400)
     assert not watch.stalled
+
+
+def test_an_outage_of_the_store_is_no_stall(monkeypatch):
+    monkeypatch.setattr("orchestrator.outages.ongoing", lambda: True)
+    watch = Watch(10, is_repeat=False)
+    for _ in range(20):
+        watch.look(None, 1)
+    assert not watch.stalled
