@@ -39,10 +39,6 @@ class Hardware:
         }
 
 
-def best_device() -> str:
-    return "cuda" if torch.cuda.is_available() else "cpu"
-
-
 def prepare(config: Config, device_type: str) -> Hardware:
     """Resolve the precision and set this process's kernel choices."""
     if device_type == "cuda":

@@ -59,7 +59,8 @@ def time_steps() -> tuple[bool, list[str]]:
 
 
 def main() -> int:
-    started, lines = time.monotonic(), list[str]()
+    started = time.monotonic()
+    lines: list[str]
     try:
         found = choose_device() == "cuda"
         lines = [] if found else ["No GPU was found."]

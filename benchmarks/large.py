@@ -52,7 +52,8 @@ def train_last_task(folder: str) -> None:
     """TaE with ten ResNet-18 branches and 20 exemplars of each of the 90 earlier classes."""
     import torch
 
-    from algos import hardware
+    from orchestrator.runs.device import choose_device
+from algos import hardware
     from algos.data import Reader
     from algos.engine import Cursor, Engine
     from algos.learner import Fit, Task, TaskInfo
@@ -65,7 +66,7 @@ def train_last_task(folder: str) -> None:
         TaEConfig(backbone="resnet18", batch_size=BATCH, lr=1e-3),
         stream.shards("train"),
     )
-    device = hardware.prepare(config, hardware.best_device())
+    device = hardware.prepare(config, choose_device())
     engine = Engine(
         TaE, config, task_sizes=[size] * TASKS, image_size=SIDE, seed=0, hardware=device
     )

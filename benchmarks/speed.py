@@ -13,6 +13,7 @@ from benchmarks.timing.commands import time_sweep
 from benchmarks.timing.machine import matmul_peak, operations
 from benchmarks.timing.race import BASELINE, Times, crowd, race
 from benchmarks.timing.work import TASKS, Kind, Plan
+from orchestrator.runs.device import choose_device
 
 SHARERS = 4
 
@@ -104,7 +105,7 @@ def main() -> None:
     parser.add_argument("--no-sweep", action="store_true", help="leave out the part that needs Ray")
     arguments = parser.parse_args()
     torch.set_num_threads(1)
-    device = hardware.best_device()
+    device = choose_device()
     best = hardware.prepare(Config(), device)
     peaks = {one: matmul_peak(device, one) for one in dict.fromkeys([best.precision, "fp32"])}
     print(best.describe())

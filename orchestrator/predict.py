@@ -12,13 +12,20 @@ def main(stop: Stop) -> int:
     parser.add_argument("--run", required=True, metavar="DIR", help="a final run, or a sweep")
     parser.add_argument("places", nargs="+", type=Path, metavar="IMAGE_OR_FOLDER")
     cli.add_code_option(parser)
+    parser.add_argument(
+        "--accept-changed-code",
+        action="store_true",
+        help="predict although your code has changed since training",
+    )
     arguments = parser.parse_args()
 
     from orchestrator.reporting.results import QUICK_WARNING
     from orchestrator.runs.predictor import Predictor, image_files
 
     files = [file for place in arguments.places for file in image_files(place)]
-    predictor = Predictor(arguments.run, code=arguments.code)
+    predictor = Predictor(
+        arguments.run, code=arguments.code, accept_changed_code=arguments.accept_changed_code
+    )
     names = predictor(files)
     if predictor.record.quick:
         print(QUICK_WARNING, file=sys.stderr)

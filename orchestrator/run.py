@@ -28,7 +28,7 @@ def parse_arguments() -> argparse.Namespace:
 def main(stop: Stop) -> int:
     arguments = parse_arguments()
 
-    from orchestrator.runs.backbones import check_backbones, suited_defaults
+    from orchestrator.runs.backbones import check_configs, suited_defaults
     from orchestrator.runs.code import source_hashes
     from orchestrator.runs.device import choose_device
     from orchestrator.runs.final import run_final
@@ -53,7 +53,7 @@ def main(stop: Stop) -> int:
     make_config(method, values)  # A mistake in these is told before one in the stream.
     stream, out = Stream.open(Location.of(arguments.stream)), Location.of(arguments.out)
     config = make_config(method, suited_defaults(method, stream.manifest.image_size) | values)
-    check_backbones([config.backbone], stream.manifest.image_size)
+    check_configs([config], stream.manifest.image_size)
     all_tasks = len(stream.manifest.task_sizes)
     if arguments.first_tasks is not None:
         whole_number("--first-tasks", arguments.first_tasks, 1, all_tasks)

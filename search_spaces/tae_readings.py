@@ -1,6 +1,15 @@
-"""TaE at ratio 0.01: β, γ and five of the paper's open points, on three tasks at 30 epochs."""
+"""TaE at ratio 0.01: its open points and its first author's earlier code, on three tasks."""
 
 from orchestrator import Final, LongTail, Space
+
+earlier = {
+    "beta": 0.95,
+    "gamma2": 1.0,
+    "gamma3": 1.0,
+    "first_loss": "full",
+    "centroid_features": "newest",
+    "weighting": "logits",
+}
 
 space = Space(
     method="tae",
@@ -17,6 +26,14 @@ space = Space(
         {"new_class_factor": "off", "head_epochs": 10},
         {"new_class_factor": "off", "expansion": "in_place"},
         {"new_class_factor": "off", "selection": "magnitude"},
+        {"readout": "class_mean"},
+        {"beta": 0.95, "gamma2": 1.0, "gamma3": 1.0},
+        {"weighting": "logits"},
+        {"first_loss": "full"},
+        {"centroid_features": "newest"},
+        {"auxiliary": 1.0, "align": True},
+        earlier,
+        earlier | {"new_class_factor": "off", "auxiliary": 1.0, "align": True},
     ],
     tune_tasks=3,
     final=Final(settings=[{"epochs": 50}]),

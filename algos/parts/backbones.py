@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from algos.parts.augment import LARGEST_SMALL_IMAGE, to_float
 from algos.parts.folding import folded
 from algos.parts.precision import mixed
+from algos.parts.registry import register
 
 # CIFAR-100's, for every stream: a stream's own statistics would tell of tasks yet to come.
 PIXEL_MEAN = (0.5071, 0.4867, 0.4408)
@@ -183,9 +184,7 @@ BUILT_IN = frozenset(BACKBONES)
 
 def register_backbone(factory: AnyFactory) -> AnyFactory:
     """Make a class or a function of the image size a value of `backbone`, under its own name."""
-    if factory.__name__.lower() in BUILT_IN:
-        raise ValueError(f"{factory.__name__} is a built-in backbone; give yours another name")
-    BACKBONES[factory.__name__] = factory
+    register("backbone", BACKBONES, BUILT_IN, factory)
     return factory
 
 

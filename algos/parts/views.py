@@ -10,6 +10,7 @@ from torch import Generator, Tensor
 from algos.data import Batch, send
 from algos.parts import augment
 from algos.parts.augment import BOX_DRAWS, to_float
+from algos.parts.registry import register
 
 ZOOM_DRAWS = BOX_DRAWS + 1
 CUTMIX_DRAWS = 5
@@ -116,14 +117,8 @@ def register_view(function: AnyAugment) -> AnyAugment:
 
     It draws from torch's global generators, which the engine seeds for each step.
     """
-    if function.__name__.lower() in BUILT_IN_VIEWS:
-        raise ValueError(f"{function.__name__} is a built-in view; give yours another name")
-    VIEWS[function.__name__] = function
+    register("view", VIEWS, BUILT_IN_VIEWS, function)
     return function
-
-
-def own_views() -> dict[str, View | Augment]:
-    return {name: view for name, view in VIEWS.items() if name not in BUILT_IN_VIEWS}
 
 
 def find_view(name: str) -> View:

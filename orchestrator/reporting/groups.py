@@ -46,6 +46,8 @@ class Group:
 
     @property
     def memory(self) -> str:
+        if self.started[0].method == "joint":
+            return "every image"
         total, each = (self.started[0].config.get(name) for name in MEMORY_SETTINGS)
         limits = [f"{total:,} in all"] if total is not None else []
         return ", ".join(limits + ([f"{each:,} a class"] if each is not None else [])) or "none"
@@ -68,7 +70,9 @@ class Comparison:
     @property
     def title(self) -> str:
         first, stream = self.first, Manifest(**self.first.stream)
-        orders = {record.fingerprint for group in self.groups for record in group.started}
+        orders = {
+            tuple(record.stream["classes"]) for group in self.groups for record in group.started
+        }
         which = (
             f"stream {first.fingerprint[:8]}" if len(orders) == 1 else f"{len(orders)} class orders"
         )

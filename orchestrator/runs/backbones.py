@@ -1,7 +1,9 @@
 """Which backbone suits a stream, and whether one that is not built in can run on it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
+from algos.config import Config, Recipe
+from algos.frozen.base import FrozenConfig
 from algos.learner import Learner
 from algos.parts.augment import LARGEST_SMALL_IMAGE
 from algos.parts.backbones import BUILT_IN, make_backbone
@@ -14,14 +16,26 @@ def suited_defaults(method: type[Learner], image_size: int) -> dict[str, str]:
     return {"backbone": "resnet18"} if for_cifar and image_size > LARGEST_SMALL_IMAGE else {}
 
 
-def check_backbones(names: Iterable[str], image_size: int) -> None:
+def check_configs(configs: Sequence[Config], image_size: int, others: Iterable[str] = ()) -> None:
+    """Each backbone at each size that it is given, and the `others` at the first config's."""
+    used = {(config.backbone, _input_size(config)) for config in configs}
+    unused = set(others) - {name for name, _ in used}
+    for name, input_size in used | {(name, _input_size(configs[0])) for name in unused}:
+        check_backbones([name], image_size, input_size)
+
+
+def _input_size(config: Config) -> int | None:
+    return config.input_size if isinstance(config, Recipe | FrozenConfig) else None
+
+
+def check_backbones(names: Iterable[str], image_size: int, input_size: int | None = None) -> None:
     for name in set(names) - BUILT_IN:
         try:
-            make_backbone(name, image_size)
+            make_backbone(name, image_size, input_size)
         except BadInput:
             raise
         except Exception as error:
             raise BadInput(
-                f"The backbone {name} fails on {image_size}-pixel images: "
+                f"The backbone {name} fails on {input_size or image_size}-pixel images: "
                 f"{type(error).__name__}: {error}"
             ) from None

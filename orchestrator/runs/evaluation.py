@@ -5,21 +5,20 @@ from collections.abc import Callable, Iterable
 
 from torch import Tensor, nn
 
-from algos.data import Reader, in_batches
+from algos.data import Rows, in_batches
 from algos.engine import Engine
 from algos.parts.memory import Memory
-from orchestrator.streams.stream import Shard
 
 Confusion = Counter[tuple[int, int]]
 """How often each (true, predicted) pair occurred."""
 
 
 def evaluate(
-    engine: Engine, shards: Iterable[Shard], between_batches: Callable[[], None]
+    engine: Engine, tasks: Iterable[Rows], between_batches: Callable[[], None]
 ) -> Confusion:
     confusion = Confusion()
-    for shard in shards:
-        for batch in in_batches(Reader(shard.images, shard.labels, engine.hardware.device)):
+    for rows in tasks:
+        for batch in in_batches(rows):
             between_batches()
             predicted = engine.predict(batch.images)
             confusion.update(zip(batch.labels.tolist(), predicted.tolist(), strict=True))

@@ -26,25 +26,25 @@ from orchestrator.streams.stream import Shard
 
 FEATURES, FILE = "features", "features.npy"
 PIECE, BATCH = 512, 32
+Pause = Callable[[], None]
 
 
 class Features:
-    def __init__(
-        self, engine: Engine, code: dict[str, str], folder: Location, pause: Callable[[], None]
-    ) -> None:
-        """`code` is the backbone's. `pause` is called between batches, and may raise."""
+    def __init__(self, engine: Engine, code: dict[str, str], folder: Location) -> None:
+        """`code` is the backbone's."""
         assert isinstance(engine.learner, OnFrozenFeatures)
         self._backbone, self._hardware = engine.learner.backbone, engine.hardware
-        self._code, self._folder, self._pause = code, folder, pause
+        self._code, self._folder = code, folder
         self._known: dict[str, Tensor] = {}
 
-    def rows(self, shard: Shard) -> FeatureRows:
+    def rows(self, shard: Shard, pause: Pause) -> FeatureRows:
+        """`pause` is called between batches, and may raise."""
         features = torch.empty(len(shard.labels), self._backbone.width)
         # Apart, so that a final run finds the pieces of a search, which lacks the held-out rows.
         for group in (np.flatnonzero(~shard.held_out), np.flatnonzero(shard.held_out)):
             for start in range(0, len(group), PIECE):
                 rows = group[start : start + PIECE]
-                features[rows] = self._piece(shard.images[rows])
+                features[rows] = self._piece(shard.images[rows], pause)
         labels = torch.tensor(shard.labels, dtype=torch.int64)
         return FeatureRows(features, labels, self._hardware.device)
 
@@ -53,13 +53,13 @@ class Features:
         weights, kind = state_sha256(self._backbone.state_dict()), self._hardware.describe()
         return self._folder / short_hash([weights, self._backbone.input_size, self._code, kind])
 
-    def _piece(self, images: np.ndarray) -> Tensor:
+    def _piece(self, images: np.ndarray, pause: Pause) -> Tensor:
         digest = hashlib.sha256(repr(images.shape).encode())
         digest.update(np.ascontiguousarray(images).data)
         name = digest.hexdigest()[:24]
         while name not in self._known:
             if (features := self._read(name)) is None:
-                features = self._work_out(name, images)
+                features = self._work_out(name, images, pause)
             if features is not None:
                 self._known[name] = features
         return self._known[name]
@@ -70,13 +70,13 @@ class Features:
         intact = hashlib.sha256(array).digest() == checksum
         return torch.from_numpy(np.load(io.BytesIO(array))) if intact else None
 
-    def _work_out(self, name: str, images: np.ndarray) -> Tensor | None:
+    def _work_out(self, name: str, images: np.ndarray, pause: Pause) -> Tensor | None:
         """None if another run is doing so."""
-        self._pause()
+        pause()
         try:
             with locked(self._home / name, say=lambda line: None):
                 if (features := self._read(name)) is None:
-                    features, buffer = self._pass(images), io.BytesIO()
+                    features, buffer = self._pass(images, pause), io.BytesIO()
                     np.save(buffer, features.numpy())
                     array = buffer.getvalue()
                     (self._home / name / FILE).write(array + hashlib.sha256(array).digest())
@@ -84,12 +84,12 @@ class Features:
         except InUse:
             return None
 
-    def _pass(self, images: np.ndarray) -> Tensor:
+    def _pass(self, images: np.ndarray, pause: Pause) -> Tensor:
         found, folds = [], Folds()
         for batch in in_batches(
             Reader(images, np.zeros(len(images)), self._hardware.device), BATCH
         ):
             with torch.no_grad(), self._hardware.in_use(), folding(folds):
                 found.append(self._backbone(batch.images).cpu())
-            self._pause()
+            pause()
         return torch.cat(found)

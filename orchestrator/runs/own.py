@@ -52,7 +52,7 @@ def trained_method(record: Record, code: Code, accept_changed_code: bool) -> typ
     """The method of a finished run, if the user's code is what it was trained with."""
     module = _run_for(record.method, backbone := record.config["backbone"], code)
     if not record.pretrained:  # As before training: a factory may fill a cache that is hashed.
-        check_backbones([backbone], record.stream["image_size"])
+        check_backbones([backbone], record.stream["image_size"], record.config.get("input_size"))
     for method in _namesakes(record.method, module):  # The space may list them in a new order.
         if not _edits(record, method):
             return find_method(method)

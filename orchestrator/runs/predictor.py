@@ -12,8 +12,9 @@ from algos.data import Reader, in_batches
 from algos.engine import Engine
 from orchestrator.errors import BadInput
 from orchestrator.runs.checkpoint import unpack
+from orchestrator.runs.device import choose_device
 from orchestrator.runs.folder import read_checkpoints
-from orchestrator.runs.own import Code, recorded_method
+from orchestrator.runs.own import Code, trained_method
 from orchestrator.runs.pretrained import without_reading_weights
 from orchestrator.runs.record import RECORD, read_record
 from orchestrator.runs.settings import first_defaults, make_config
@@ -33,7 +34,11 @@ class Predictor:
     """
 
     def __init__(
-        self, run: str | os.PathLike[str], device: str | None = None, code: Code = None
+        self,
+        run: str | os.PathLike[str],
+        device: str | None = None,
+        code: Code = None,
+        accept_changed_code: bool = False,
     ) -> None:
         folder = Location.of(run)
         sweeps = Summary.read_all(folder)
@@ -56,7 +61,7 @@ class Predictor:
 
         self.record = record
         self.classes: list[str] = record.stream["classes"]
-        method = recorded_method(record.method, record.config, code)
+        method = trained_method(record, code, accept_changed_code)
         settings = first_defaults(method) | record.config | {"precision": record.precision}
         config = make_config(method, settings)
         with without_reading_weights(config.backbone):
@@ -66,7 +71,7 @@ class Predictor:
                 task_sizes=record.stream["task_sizes"],
                 image_size=record.stream["image_size"],
                 seed=record.seed,
-                hardware=hardware.prepare(config, device or hardware.best_device()),
+                hardware=hardware.prepare(config, device or choose_device()),
             )
         try:
             self.engine.load_state_dict(unpack(file, data)[0])

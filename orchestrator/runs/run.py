@@ -9,17 +9,20 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from algos import hardware
-from algos.data import Reader
+from algos.data import Reader, Rows
 from algos.engine import Cursor, Diverged, Engine
+from algos.frozen.base import OnFrozenFeatures
 from orchestrator.errors import StorageError, Unfinished
 from orchestrator.runs import checkpoint
+from orchestrator.runs.code import source_hashes
 from orchestrator.runs.evaluation import evaluate, stored_bytes
+from orchestrator.runs.features import FEATURES, Features
 from orchestrator.runs.folder import RunFolder
 from orchestrator.runs.record import CONFUSION, FORMAT, Record, Status, changed_modules, differences
 from orchestrator.runs.spec import RunSpec
 from orchestrator.stopping import Interrupted
 from orchestrator.storage import Location, encode_json
-from orchestrator.streams.stream import RunData
+from orchestrator.streams.stream import RunData, Shard
 
 PROGRESS_SECONDS = 3.0
 # Before a long indivisible action, save once this share of the saving interval has passed.
@@ -34,6 +37,8 @@ class RunOptions:
     save_seconds: float
     accept_changed_code: bool = False
     gpu: str | None = None
+    features: Location | None = None
+    """Where a frozen backbone's features are kept; by default, in the run's folder."""
     should_stop: Callable[[], bool] = lambda: False
     say: Callable[[str], None] = lambda line: None
     after_task: Callable[[RunFolder, Record], None] = lambda folder, record: None
@@ -58,6 +63,10 @@ class Run:
             device = hardware.prepare(spec.config, options.device)
             self.engine = spec.new_engine(device, note=self._note_once)
             self._resume()
+            self._features = None
+            if isinstance(self.engine.learner, OnFrozenFeatures):
+                code = source_hashes(OnFrozenFeatures, [spec.config.backbone])
+                self._features = Features(self.engine, code, options.features or out / FEATURES)
             self._note_hardware()
             if self.engine.cursor.task == spec.tasks:
                 self._complete()
@@ -79,9 +88,8 @@ class Run:
             task = engine.cursor.task
             shard = self._data.train[task]
             self._lap()
-            for _ in engine.train_task(Reader(shard.images, shard.labels, engine.hardware.device)):
-                record.train_seconds += self._lap()
-                self._safe_point()
+            for _ in engine.train_task(self._rows(shard, self._after_training)):
+                self._after_training()
             self._evaluate(task)
             engine.finish_task()
             self._options.after_task(self.folder, record)
@@ -90,6 +98,15 @@ class Run:
             else:
                 self._save()
 
+    def _rows(self, shard: Shard, pause: Callable[[], None]) -> Rows:
+        if self._features:
+            return self._features.rows(shard, pause)
+        return Reader(shard.images, shard.labels, self.engine.hardware.device)
+
+    def _after_training(self) -> None:
+        self.record.train_seconds += self._lap()
+        self._safe_point()
+
     def _evaluate(self, task: int) -> None:
         record, stream = self.record, self._spec.stream
 
@@ -97,9 +114,9 @@ class Run:
             record.evaluate_seconds += self._lap()
             self._safe_point()
 
-        confusion = evaluate(
-            self.engine, itertools.islice(self._data.scored, task + 1), between_batches
-        )
+        shards = itertools.islice(self._data.scored, task + 1)
+        scored = (self._rows(shard, between_batches) for shard in shards)
+        confusion = evaluate(self.engine, scored, between_batches)
         record.evaluate_seconds += self._lap()
         correct = [confusion[label, label] for label in range(sum(stream.task_sizes[: task + 1]))]
         record.class_correct.append(correct)

@@ -8,7 +8,7 @@ from orchestrator.errors import BadInput, Unfinished
 from orchestrator.locks import locked
 from orchestrator.reporting.outputs import write_outputs
 from orchestrator.reporting.terminal import closing_lines, ranking_table
-from orchestrator.runs.backbones import check_backbones
+from orchestrator.runs.backbones import check_configs
 from orchestrator.stopping import Stop
 from orchestrator.storage import Location
 from orchestrator.streams.decoding import Decoder
@@ -101,7 +101,7 @@ def _check(
     finals = [one for family in _final_families(request, manifests) for one in family]
     request = request.suited_to(max(one.image_size for one in (stream, *finals)))
     for search in request.searches.values():
-        check_backbones(search.backbones, stream.image_size)
+        check_configs(search.configs, stream.image_size, search.backbones)
     if request.search.ranks:
         stream.check_scorable("validation")
     for final in finals:

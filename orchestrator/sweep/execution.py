@@ -4,7 +4,6 @@ import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from algos.parts.backbones import own_backbones
 from orchestrator import outages
 from orchestrator.errors import BadInput, StorageError
 from orchestrator.runs.spec import RunSpec
@@ -119,7 +118,6 @@ class _Launch:
             )
             assignment = Assignment(
                 templates=templates,
-                backbones=own_backbones(),
                 split=template.split,
                 out=self._request.out,
                 token=dispatcher.state.token,

@@ -16,8 +16,9 @@ import ray
 import torch
 from ray import tune
 
-from algos.parts.backbones import Factory
 from orchestrator.errors import BadInput, StorageError, Superseded
+from orchestrator.runs.device import choose_device
+from orchestrator.runs.features import FEATURES
 from orchestrator.runs.run import Run, RunOptions
 from orchestrator.runs.spec import RunSpec
 from orchestrator.stopping import Interrupted
@@ -40,8 +41,6 @@ class Assignment:
 
     templates: Mapping[str, RunSpec]
     """One for each part of the sweep. Each trial replaces the config and the seed."""
-    backbones: Mapping[str, Factory]
-    """The user's own. Only those that the runs use are sent."""
     split: str
     out: Location
     token: str
@@ -132,6 +131,7 @@ class RunTrainable(tune.Trainable):
             accept_changed_code=True,  # The driver has set aside whatever was not accepted.
             should_stop=self._should_stop,
             after_task=log_latest_task,
+            features=assignment.out / FEATURES,
         )
         return Run(spec, self._data, assignment.out / run_folder(spec.split) / spec.id, options)
 
@@ -187,7 +187,7 @@ def _device(share: Share) -> str:
     if not share.gpus:
         return "cpu"
     if torch.cuda.is_available():
-        return "cuda"
+        return choose_device()
     node_id = ray.get_runtime_context().get_node_id()
     resources = next(node["Resources"] for node in ray.nodes() if node["NodeID"] == node_id)
     if any(name.startswith("accelerator_type:") for name in resources):

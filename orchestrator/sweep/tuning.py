@@ -1,7 +1,7 @@
 """Runs a dispatcher's trials in a fresh `Tuner`. Tune places them; our files remember them."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -31,7 +31,7 @@ def run_tuner(
     link, continuity = _Link(dispatcher), Continuity(callbacks, assignment.out)
     methods = [template.method for template in assignment.templates.values()]
     backbones = sorted({name for part in assignment.templates for name in dispatcher.codes[part]})
-    parcel = Parcel.pack(replace(assignment, backbones={}), methods, backbones)
+    parcel = Parcel.pack(assignment, methods, backbones)
     # One copy in the object store, which the trials on a node map read-only.
     trainable = tune.with_parameters(RunTrainable, parcel=parcel, codes=dispatcher.codes, data=data)
     share = assignment.share

@@ -1,3 +1,5 @@
+from unittest import mock
+
 import pytest
 import torch
 import torchvision
@@ -5,7 +7,7 @@ from torch.testing import assert_close
 
 from algos import METHODS
 from algos.parts import folding as folds_module
-from algos.parts.backbones import BACKBONES, OwnBackbone, frozen, make_backbone
+from algos.parts.backbones import BACKBONES, OwnBackbone, frozen, make_backbone, register_backbone
 from algos.parts.folding import folding
 from algos.parts.precision import running_in
 from tests.support.training import make_engine, readers, train
@@ -110,3 +112,17 @@ def test_a_users_strided_convolution_over_one_pixel_gets_its_true_gradient():
     with torch.autocast("cpu", torch.bfloat16):
         backbone(torch.rand(4, 3, 8, 8)).sum().backward()
     assert conv.weight.grad.ne(0).any(0).any(0).tolist() == [[0, 0, 0], [0, 1, 0], [0, 0, 0]]
+
+
+def test_a_second_backbone_of_one_name_is_refused():
+    def of_width(width):
+        def wide(image_size):
+            return torch.nn.Linear(image_size, width)
+
+        return wide
+
+    with mock.patch.dict(BACKBONES):
+        register_backbone(register_backbone(of_width(1)))
+        with pytest.raises(ValueError, match="two backbones are called wide"):
+            register_backbone(of_width(2))
+        assert BACKBONES["wide"](8).out_features == 1

@@ -27,6 +27,7 @@ def _one_thread():
 @pytest.fixture(autouse=True)
 def _commands_on_the_cpu_and_none_left(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     yield
     for command in Command.started:
         command.kill_tree()

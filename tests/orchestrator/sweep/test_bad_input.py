@@ -110,7 +110,10 @@ def test_quick_fits_a_space_to_smaller_data(launch, capfd):
 
 @pytest.mark.parametrize("name", [file.stem for file in SHIPPED.glob("[!_]*.py")])
 def test_every_shipped_space_passes_its_checks(launch, capfd, name):
-    assert launch("", "--space", name, "--data", "digits", "--quick", "--dry-run") == 0
+    no_download = ["--set=backbone=resnet32"] * (name in ("simplecil", "ranpac", "air"))
+    assert (
+        launch("", "--space", name, "--data", "digits", "--quick", "--dry-run", *no_download) == 0
+    )
     assert "Steps: " in capfd.readouterr().out
 
 
