@@ -48,7 +48,7 @@ def milliseconds(case: str, graphs: bool) -> float:
 
 
 def time_steps() -> tuple[bool, list[str]]:
-    lines = []
+    lines: list[str] = []
     for case in CASES:
         try:
             graph, eager = milliseconds(case, True), milliseconds(case, False)
@@ -60,7 +60,6 @@ def time_steps() -> tuple[bool, list[str]]:
 
 def main() -> int:
     started = time.monotonic()
-    lines: list[str]
     try:
         found = choose_device() == "cuda"
         lines = [] if found else ["No GPU was found."]

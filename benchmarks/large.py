@@ -52,12 +52,12 @@ def train_last_task(folder: str) -> None:
     """TaE with ten ResNet-18 branches and 20 exemplars of each of the 90 earlier classes."""
     import torch
 
-    from orchestrator.runs.device import choose_device
-from algos import hardware
+    from algos import hardware
     from algos.data import Reader
     from algos.engine import Cursor, Engine
     from algos.learner import Fit, Task, TaskInfo
     from algos.offline.tae import TaE, TaEConfig
+    from orchestrator.runs.device import choose_device
     from orchestrator.storage import Location
     from orchestrator.streams.stream import Stream
 
