@@ -14,7 +14,7 @@ demo: install
 	.venv/bin/python -m orchestrator.tune --space search_spaces/tae.py --data digits --quick
 
 test: install
-	.venv/bin/python -m pytest --numprocesses 2 --dist loadfile
+	.venv/bin/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 # Needs a GPU, torch, torchvision and pytest. It installs nothing, and starts no Ray.
 gpu:

@@ -24,3 +24,11 @@ def _scratch_home(tmp_path_factory):
     home = tmp_path_factory.mktemp("home")
     (home / "ray_bootstrap_config.yaml").write_text("{}")
     os.environ["HOME"] = str(home)
+
+
+def pytest_collection_modifyitems(items):
+    """The files that take minutes go first, so that the workers end together."""
+    slow = ("test_on_a_cluster", "test_on_local_ray", "test_comparison", "test_run", "test_outages")
+    items.sort(
+        key=lambda item: (item.path.stem not in slow, "orchestrator" not in item.path.parts[-4:])
+    )

@@ -16,12 +16,13 @@ from benchmarks.timing.work import SIDE
 COMMANDS = ("tune", "build", "run", "status", "report", "predict")
 SPACE = """
 from ray import tune
+from algos.presets import DELTA_PRINTED
 from orchestrator import Final, LongTail, Space
 
 space = Space(
     method="delta",
     stream=LongTail("cifar100", tasks=5),
-    params={{"lr": tune.loguniform(1e-3, 1e-2)}},
+    params=DELTA_PRINTED | {{"lr": tune.loguniform(1e-3, 1e-2)}},
     samples={trials},
     final=Final(seeds=range({slots})),
     max_concurrent={slots},

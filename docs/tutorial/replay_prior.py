@@ -53,7 +53,7 @@ ranges = {"lr": tune.loguniform(0.01, 0.3), "strength": tune.uniform(0.5, 2.0)}
 space = Space(
     method=["er", (ReplayPrior, ranges)],
     stream=LongTail("digits", ratio=0.1, tasks=5),
-    params={"memory_size": 100},
+    params={"memory_size": 100, "replay_size": 16},
     samples=2,
     final=Final(seeds=[0, 1]),
 )

@@ -10,6 +10,7 @@ from moto.server import ThreadedMotoServer
 
 from algos.parts.backbones import BACKBONES
 from orchestrator import LongTail
+from orchestrator.runs import device
 from orchestrator.storage import Location
 from orchestrator.streams.draft import Drafter
 from orchestrator.streams.writer import build_stream
@@ -27,7 +28,7 @@ def _one_thread():
 @pytest.fixture(autouse=True)
 def _commands_on_the_cpu_and_none_left(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    monkeypatch.setattr(device, "_drivers_gpu", lambda: None)
     yield
     for command in Command.started:
         command.kill_tree()

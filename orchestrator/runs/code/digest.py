@@ -84,6 +84,9 @@ class Digest:
             return self._text(value)
         if id(value) in SHARED:
             return SHARED[id(value)]
+        # Torch wraps an optimiser's step when the class is first used.
+        if type(value) is FunctionType and vars(value).get("hooked"):
+            value = vars(value).get("__wrapped__", value)
         if id(value) not in self._known:
             self._known[id(value)] = value, "itself"  # Kept, so that its id stays its own.
             self._known[id(value)] = value, _hash(self._parts(value))

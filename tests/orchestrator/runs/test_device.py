@@ -13,6 +13,7 @@ from orchestrator.runs.device import choose_device
 from orchestrator.sweep.announcement import describe_resources
 from tests.support.commands import Command, write_space
 
+DRIVERS_GPU = device._drivers_gpu  # Other tests are shown no GPU.
 CUDA_13_KERNELS = ["sm_75", "sm_80", "sm_86", "sm_90", "sm_100", "sm_120", "compute_120"]
 CUDA_12_KERNELS = ["sm_50", "sm_60", "sm_70", "sm_75", "sm_80", "sm_86", "sm_90a"]
 
@@ -22,6 +23,7 @@ def nvidia_smi(tmp_path, monkeypatch):
     """A machine without nvidia-smi or cards, until this is called with the former's script."""
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setattr(device, "_drivers_gpu", DRIVERS_GPU)
     monkeypatch.setattr(device, "PCI_DEVICES", tmp_path / "pci")
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: False)
 

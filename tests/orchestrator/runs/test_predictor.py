@@ -11,7 +11,13 @@ from tests.support.commands import Command
 from tests.support.runs import finish, start
 
 SETTINGS = {
-    "delta": {"readout": "lda", "memory_size": 100, "batch_size": 64, "test_flip": True},
+    "delta": {
+        "readout": "lda",
+        "memory_size": 100,
+        "batch_size": 64,
+        "test_flip": True,
+        "augment": False,
+    },
     "tae": {"first_epochs": 1, "epochs": 1, "lr": 0.02, "readout": "class_mean"},
 }
 

@@ -98,7 +98,12 @@ def test_the_hash_sees_every_value_and_no_layout():
 def test_stored_bytes(digits, unbroken, tmp_path):
     assert (unbroken.model_bytes, unbroken.exemplar_bytes) == (4 * 10 * (3 * 16 * 16 + 1), 0)
     delta = finish(
-        start(digits, tmp_path, METHODS["delta"], settings={"memory_size": 7, "batch_size": 256})
+        start(
+            digits,
+            tmp_path,
+            METHODS["delta"],
+            settings={"memory_size": 7, "batch_size": 256, "augment": False},
+        )
     )
     assert delta.exemplar_bytes == 7 * 3 * 16 * 16
 

@@ -147,7 +147,7 @@ def test_an_assignment_to_a_library_is_code(own_code, monkeypatch):
 
 def test_training_is_not_taken_for_a_patch(digits, tmp_path):
     settings = {"batch_size": 500, "memory_size": 5, "backbone": "resnet32", "precision": "fp32"}
-    finish(start(digits, tmp_path, METHODS["er"], "validation", settings))
+    finish(start(digits, tmp_path, METHODS["er"], "validation", settings | {"optimizer": "muon"}))
     assert patched_algos() == []
 
 

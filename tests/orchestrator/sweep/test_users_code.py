@@ -6,12 +6,14 @@ import os
 import pytest
 from ray import cloudpickle
 
+from algos.parts import views
 from orchestrator.errors import BadInput
+from orchestrator.runs.code import source_hashes
 from orchestrator.sweep.parcel import Parcel
 from orchestrator.sweep.shipping import send_by_value
 from orchestrator.user_code import run_file
 from tests.support.commands import ROOT, Command, records
-from tests.support.projects import MINE
+from tests.support.projects import MINE, Project
 from tests.support.toy import Toy
 
 ENV = {"PYTHONPATH": str(ROOT)}
@@ -118,3 +120,18 @@ def test_a_variable_that_the_space_sets_is_sent_if_the_method_names_it(own_code,
 def test_what_cannot_travel_is_refused_by_name(through_a_parcel, method, before, named):
     with pytest.raises(BadInput, match=f"cannot be given {named} .*cannot pickle 'generator'"):
         through_a_parcel(method, before)
+
+
+def test_a_worker_gets_the_users_view_and_an_edit_of_it_is_changed_code(
+    through_a_parcel, monkeypatch
+):
+    hashes = []
+    for factor in (7, 8):
+        monkeypatch.setattr(views, "VIEWS", dict(views.BUILT_IN_VIEWS))
+        view = f"from algos.parts.views import *\n@register_view\ndef lit(x): return {factor} * x"
+        with monkeypatch.context() as patch:  # The worker's own table, which has no such view.
+            patch.setattr(Project, "forget", lambda self: views.VIEWS.pop("lit", None))
+            method = through_a_parcel("mine.Mine", view)
+        assert views.VIEWS["lit"](1) == factor
+        hashes.append(source_hashes(method))
+    assert hashes[0] != hashes[1]
