@@ -42,7 +42,11 @@ class TaEConfig(CentroidSettings, OfflineRecipe, OfflineConfig):
     """The fraction of the backbone's parameters that each later task trains."""
     gamma1: Weight = 1.0
     """γ1, the weight of cross-entropy."""
-    beta: BelowOne = 0.97
+    gamma2: Weight = 1.0
+    """γ2, the weight of L_min, which pulls features to their centroid."""
+    gamma3: Weight = 1.0
+    """γ3, the weight of L_max, which pushes centroids apart."""
+    beta: BelowOne = 0.95
     """β of the class weights (Eq. 5)."""
     centroids: bool = True
     """Use L_min and L_max (Table 3's ablation)."""

@@ -27,6 +27,11 @@ CHANGED: dict[str, dict[str, Change]] = {
         "weight_decay": Change(1e-4, 0.0),
         "replay_size": Change(16, 32),
     },
+    "TaEConfig": {
+        "beta": Change(0.97, 0.95),
+        "gamma2": Change(0.5, 1.0),
+        "gamma3": Change(0.5, 1.0),
+    },
     "SCRConfig": {"replay_size": Change(100, 32)},
     "OnProConfig": {"replay_size": Change(64, 32), "weight_decay": Change(1e-4, 1e-4)},
 }
@@ -34,6 +39,7 @@ CHANGED: dict[str, dict[str, Change]] = {
 
 CONFIGS: dict[str, tuple[str, ...]] = {
     "delta": ("DeltaConfig",),
+    "tae": ("TaEConfig",),
     "scr": ("OnlineConfig", "SCRConfig"),
     "onpro": ("OnlineConfig", "OnProConfig"),
 } | dict.fromkeys(

@@ -146,6 +146,6 @@ def test_the_earlier_codes_loss():
     logits = learner(batch.images) / torch.tensor([56, 56, 48, 84]) * 61
     newest, centroids = learner.branches.newest(batch.images), learner.centroids.vectors
     assert_close(terms["ce"], F.cross_entropy(logits, batch.labels), atol=1e-3, rtol=1e-3)
-    assert_close(terms["min"], -0.5 * F.cosine_similarity(newest, centroids[batch.labels]).mean())
+    assert_close(terms["min"], -F.cosine_similarity(newest, centroids[batch.labels]).mean())
     targets = torch.tensor([0, 0, 1, 2])[batch.labels]
     assert_close(terms["auxiliary"], 2 * F.cross_entropy(learner.auxiliary(newest), targets))

@@ -90,7 +90,7 @@ def test_a_run_is_marked_and_predicts_without_the_file(tmp_path, digits):
         ("timm:resnet19", None, "timm has no model"),
         ("timm:hf-hub:someone/resnet18", None, "timm has no model"),
         (f"timm:{SMALL}@FILE", None, "Cannot load.*No such file"),
-        (f"timm:{SMALL}@FILE", {"conv1.weight": print}, "more than tensors"),
+        (f"timm:{SMALL}@FILE", {"conv1.weight": len}, "more than tensors"),
         (f"timm:{SMALL}@FILE", {"other": torch.zeros(1)}, "not a whole test_resnet"),
     ],
 )

@@ -475,7 +475,7 @@ def test_each_offered_option_gives_its_reading(tmp_path, layout):
         ),
         ([FLAT, listed("train.txt", "{id}")], "", "train.txt, line 1 has no label"),
         ([{"a.npz": {"x": pixels("train"), "y": np.arange(3)}}], "a.npz", "14 images, but y is"),
-        ([{"a.npz": {"x": np.array([print])}}], "a.npz", "not a file of plain NumPy arrays"),
+        ([{"a.npz": {"x": np.array([len])}}], "a.npz", "not a file of plain NumPy arrays"),
         (
             [{"a.npz": {"x": pixels("train"), "y": column("odd"), "test_rows": np.arange(3)}}],
             "a.npz",
