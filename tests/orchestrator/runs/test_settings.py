@@ -74,6 +74,6 @@ def test_a_run_is_identified_by_what_it_is(digits, monkeypatch):
 
 
 def test_fingerprints_and_ids_stay_what_stored_sweeps_call_them(digits):
-    config = make_config(TAE, {"p": 0.1})
+    config = make_config(TAE, {"p": 0.1, "beta": 0.97, "gamma2": 0.5, "gamma3": 0.5})
     spec = RunSpec(method=TAE, config=config, seed=0, stream=digits.manifest, split="test", code={})
     assert (digits.manifest.fingerprint[:12], spec.id) == ("f10b88acc579", "4d96cb385ca5")
