@@ -1,9 +1,11 @@
 """TaE at ratio 0.01: its open points and its first author's earlier code, on three tasks."""
 
+from typing import Any
+
 from orchestrator import LongTail, Space
 
 values = {"beta": 0.95, "gamma2": 1.0, "gamma3": 1.0}
-readings = [
+readings: list[dict[str, Any]] = [
     {"weighting": "logits"},
     {"first_loss": "full"},
     {"centroid_features": "newest"},
