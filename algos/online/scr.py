@@ -55,6 +55,7 @@ class SCR(Online):
         width = self.encoder.width
         self.projector = nn.Sequential(nn.Linear(width, width), nn.ReLU(), nn.Linear(width, 128))
         self.memory = Reservoir(image_size, config.memory_size)
+        self.augmentation = Augmentation(config.view)
 
     def phases(self, task: Task) -> Sequence[Do | Fit]:
         config = self.config
@@ -72,11 +73,11 @@ class SCR(Online):
 
     def retrieve(self, stream: Batch, generator: Generator) -> Batch:
         batch = stream + self.memory.sample(self.config.replay_size, generator)
-        draws = Augmentation(self.config.view).draw(len(batch), generator)
+        draws = self.augmentation.draw(len(batch), generator)
         return Batch(batch.images, batch.labels, {"view": send(draws["view"], self.memory.device)})
 
     def with_views(self, fit: Fit) -> Fit:
-        augmentation = Augmentation(self.config.view)
+        augmentation = self.augmentation
         return replace(fit, prepare=augmentation.both, capture_prepare=augmentation.capturable)
 
     def loss(self, batch: Batch) -> dict[str, Tensor]:
@@ -87,7 +88,7 @@ class SCR(Online):
 
     def review(self) -> Fit:
         config = self.config
-        feed = Epochs(self.memory, REVIEW_BATCH, 1, Augmentation(config.view))
+        feed = Epochs(self.memory, REVIEW_BATCH, 1, self.augmentation)
         update = Update(
             parameters=[*self.parameters()],
             optimizer=recipe.optimizer(config, config.weight_decay),
