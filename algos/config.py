@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, TypeVar
 
+from algos.acting import Later, ReadOut, declared
 from algos.parts.backbones import BACKBONES
 from algos.parts.views import VIEWS
 
@@ -91,6 +92,10 @@ class Config:
     def keeps_images(self) -> bool:
         return False
 
+    def acts_from(self) -> Mapping[str, int]:
+        """The settings that do not act from the start, and the task from which each does."""
+        return declared(self.__class__)
+
     def planned_steps(self, tasks: Sequence[Sequence[int]]) -> list[int]:
         """Steps of each task, given its classes' image counts. Only estimates of time use it."""
         return [math.ceil(sum(counts) / self.batch_size) for counts in tasks]
@@ -126,13 +131,13 @@ class ScheduleConfig(Config):
     """Images per step, exemplars included."""
     first_epochs: EpochCount = 200
     """Epochs of the first task."""
-    epochs: EpochCount = 170
+    epochs: Later[EpochCount] = 170
     """Epochs of each later task."""
     momentum: BelowOne = 0.9
     """SGD's momentum."""
     first_weight_decay: Weight = 5e-4
     """Weight decay of the first task."""
-    weight_decay: Weight = 2e-4
+    weight_decay: Later[Weight] = 2e-4
     """Weight decay of later tasks."""
 
     def quota(self, classes: int) -> int:
@@ -187,9 +192,9 @@ class Recipe:
     """Muon's decoupled decay of convolutions' filters."""
     weight_average: BelowOne = 0.0
     """Predict with a moving average of the weights, with this decay per step; 0 for none."""
-    test_flip: bool = False
+    test_flip: ReadOut[bool] = False
     """Predict from the mean feature of an image and its mirror image."""
-    readout: ReadoutName = "linear"
+    readout: ReadOut[ReadoutName] = "linear"
     """`class_mean` and `lda` are fitted on the stored images after each task."""
 
     def check_recipe(self, keeps_images: bool) -> None:
@@ -249,9 +254,9 @@ def settings_of(kind: type[Settings], config: object) -> Settings:
 
 @dataclass(frozen=True, kw_only=True)
 class CentroidSettings:
-    gamma2: Weight = 0.5
+    gamma2: Later[Weight] = 0.5
     """γ2, the weight of L_min, which pulls features to their centroid."""
-    gamma3: Weight = 0.5
+    gamma3: Later[Weight] = 0.5
     """γ3, the weight of L_max, which pushes centroids apart."""
 
 
@@ -259,5 +264,5 @@ class CentroidSettings:
 class CEdOption(CentroidSettings):
     ced: bool = False
     """After the first task, add TaE's centroid losses and class weights (its Table 4)."""
-    beta: BelowOne = 0.97
+    beta: Later[BelowOne] = 0.97
     """β of those class weights."""

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from algos.acting import declared, watched
 from algos.config import Config
 from algos.data import Batch, Rows
 from algos.graphs import Captured, Step
@@ -54,7 +55,9 @@ class Engine:
         self.steps_done = 0
         self.action_is_next = False
         """At this safe point, what follows is indivisible and may take long."""
-        self._seed = seed
+        self.settings_read: set[str] = set()
+        """Of those that declare when they act, all that the method has read so far."""
+        self._seed, self._config = seed, config
         self._infos = [
             TaskInfo(index, sum(task_sizes[:index]), size) for index, size in enumerate(task_sizes)
         ]
@@ -66,7 +69,7 @@ class Engine:
         self._folds: Folds = {}
         """For `predict`. Whatever may change a weight empties it."""
         with Random(seed).as_global("construct", 0, hardware.device):
-            self.learner = method(config, image_size)
+            self.learner = method(watched(config, self.settings_read), image_size)
 
     def train_task(self, data: Rows) -> Iterator[Cursor]:
         """Train what is left of the current task, pausing at every point where it can be saved."""
@@ -112,6 +115,7 @@ class Engine:
             "optimizers": optimizers or self._loaded_optimizers,
             "carried": self._carried,
             "average": self._average,
+            "settings_read": sorted(self.settings_read),
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
@@ -121,6 +125,18 @@ class Engine:
         self.steps_done = state["steps_done"]
         self._loaded_optimizers, self._carried = state["optimizers"], state["carried"]
         self._average = [one.to(self.hardware.device) for one in state.get("average", [])]
+        self.settings_read.update(state.get("settings_read", declared(type(self._config))))
+
+    def load_with_own_readout(self, state: dict[str, Any], data: Rows) -> None:
+        """The state of a run with another read-out, that has just trained a task on `data`."""
+        self._grow_to(state["grown"])
+        own = self.learner.state_dict()
+        learner = {name: value for name, value in state["learner"].items() if not _reads_out(name)}
+        learner |= {name: value for name, value in own.items() if _reads_out(name)}
+        self.load_state_dict(state | {"learner": learner})
+        if any(map(_reads_out, own)):
+            task = Task(self._infos[self.cursor.task], data)
+            self._do(Do("read-out", self.learner.fit_readout), task, Random(self._seed))  # type: ignore[arg-type]
 
     def _grow_to(self, tasks: int) -> None:
         device, self._folds = self.hardware.device, {}
@@ -216,3 +232,7 @@ class Engine:
                 f"the loss or a weight is not finite by step {self.cursor.step} "
                 f"of '{fit.name}' in task {self.cursor.task + 1}"
             )
+
+
+def _reads_out(name: str) -> bool:
+    return name.startswith("readout.")

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from algos import hardware
+from algos.acting import AFTER_TRAINING
 from algos.data import Reader
 from algos.engine import Cursor, Diverged, Engine
 from algos.learner import Learner, Task, TaskInfo
@@ -134,6 +135,7 @@ def _train_and_inspect(engine: Engine, data: Sequence[Reader]) -> dict[str, Any]
     for index, rows in enumerate(data):
         for _ in engine.train_task(rows):
             pass
+        _check_declarations(engine, index + 1)
         info, state = TaskInfo(index, old, len(TASKS[index])), _checkpoint(learner.state_dict())
         learner.phases(Task(info, rows))
         if changed := differing(state, learner.state_dict()):
@@ -158,6 +160,23 @@ def _train_and_inspect(engine: Engine, data: Sequence[Reader]) -> dict[str, Any]
         engine.finish_task()
         old = info.classes
     return _checkpoint(learner.state_dict())
+
+
+def _check_declarations(engine: Engine, task: int) -> None:
+    """An inherited one that no longer holds is no fault: it costs only the sharing."""
+    read, method = set(engine.settings_read), type(engine.learner)
+    for name, first in engine.learner.config.acts_from().items():
+        owner = next(base for base in method.Config.__mro__ if name in vars(base))
+        inherited = _is_built_in(owner) and not _is_built_in(method)
+        if name in read and task < first < AFTER_TRAINING and not inherited:
+            raise LearnerFault(
+                f"{name} is declared to act from task {first}, but task {task} reads it. Change "
+                "the declaration, or read the setting only where it acts."
+            )
+
+
+def _is_built_in(kind: type) -> bool:
+    return kind.__module__.startswith("algos.")
 
 
 def _scores(learner: Learner, images: Tensor) -> Tensor:

@@ -17,7 +17,7 @@ from algos.data import Reader, Rows
 from algos.parts.features import Encoder, encode
 from algos.parts.heads import MemoryReadout
 from orchestrator.runs.predictor import Predictor
-from orchestrator.storage import Location
+from orchestrator.store.location import Location
 from orchestrator.streams.stream import Stream
 
 COLUMNS = ("Method", "Final", "Last task's share", "Task told", "Class mean", "LDA", "Under 5")

@@ -58,7 +58,7 @@ def train_last_task(folder: str) -> None:
     from algos.learner import Fit, Task, TaskInfo
     from algos.offline.tae import TaE, TaEConfig
     from orchestrator.runs.device import choose_device
-    from orchestrator.storage import Location
+    from orchestrator.store.location import Location
     from orchestrator.streams.stream import Stream
 
     stream, size = Stream.open(Location.of(folder)), CLASSES // TASKS

@@ -5,10 +5,10 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from orchestrator.reporting.groups import Group, compare
-from orchestrator.reporting.metrics import accuracy
 from orchestrator.reporting.outputs import read_places
-from orchestrator.reporting.results import settings_text, value_text
-from orchestrator.storage import Location
+from orchestrator.store.location import Location
+from orchestrator.store.metrics import accuracy
+from orchestrator.store.parts import settings_text, value_text
 
 HERE = Path(__file__).parent
 PAGE = HERE.parent / "docs" / "results.md"

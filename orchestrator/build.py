@@ -4,9 +4,9 @@ import argparse
 from functools import partial
 
 from orchestrator import cli
+from orchestrator.cluster.environment import prepare_environment, quiet_ray
 from orchestrator.stopping import Stop
 from orchestrator.streams.longtail import LongTail
-from orchestrator.sweep.ray_environment import prepare_environment, quiet_ray
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -32,10 +32,10 @@ def main(stop: Stop) -> int:
     source, out = given.pop("data"), given.pop("out")
     recipe = LongTail(source, **given)
 
-    from orchestrator.storage import Location
+    from orchestrator.store.location import Location
+    from orchestrator.store.manifest import PREVIEW
     from orchestrator.streams.decoding import Decoder
     from orchestrator.streams.draft import Drafter, built_stream, refuse_recutting
-    from orchestrator.streams.manifest import PREVIEW
     from orchestrator.streams.preview import describe_classes, draw_preview
     from orchestrator.streams.writer import build_stream, refuse_foreign_folder
 

@@ -19,8 +19,8 @@ def main(stop: Stop) -> int:
     )
     arguments = parser.parse_args()
 
-    from orchestrator.reporting.results import QUICK_WARNING
     from orchestrator.runs.predictor import Predictor, image_files
+    from orchestrator.store.parts import QUICK_WARNING
 
     files = [file for place in arguments.places for file in image_files(place)]
     predictor = Predictor(

@@ -13,8 +13,8 @@ def main(stop: Stop) -> int:
     arguments = parser.parse_args()
 
     from orchestrator.reporting.outputs import Report, read_places
-    from orchestrator.storage import Location
-    from orchestrator.sweep.files import REPORT
+    from orchestrator.store.location import Location
+    from orchestrator.store.sweep_folder import REPORT
 
     out = Location.of(arguments.out)
     Report(*read_places([Location.of(place) for place in arguments.places])).write(out)

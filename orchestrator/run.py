@@ -33,11 +33,11 @@ def main(stop: Stop) -> int:
     from orchestrator.runs.device import choose_device
     from orchestrator.runs.final import run_final
     from orchestrator.runs.own import load_method, recorded_method
-    from orchestrator.runs.record import LOG, RECORD, read_record
     from orchestrator.runs.run import RunOptions
     from orchestrator.runs.settings import first_defaults, make_config
     from orchestrator.runs.spec import RunSpec
-    from orchestrator.storage import Location
+    from orchestrator.store.location import Location
+    from orchestrator.store.record import LOG, RECORD, read_record
     from orchestrator.streams.stream import Stream
 
     if arguments.config:

@@ -11,23 +11,23 @@ def main(stop: Stop) -> int:
     parser.add_argument("sweep", metavar="SWEEP", help="the sweep's folder or URI")
     arguments = parser.parse_args()
 
-    from orchestrator.locks import is_locked
-    from orchestrator.reporting.results import Results
     from orchestrator.reporting.terminal import (
         closing_lines,
         make_console,
         progress_line,
         ranking_table,
     )
-    from orchestrator.runs.record import LOG
-    from orchestrator.storage import Location
-    from orchestrator.sweep.files import STREAMS, SUMMARY, TRIALS, DriverState
+    from orchestrator.store.location import Location
+    from orchestrator.store.locks import is_locked
+    from orchestrator.store.parts import Part
+    from orchestrator.store.record import LOG
+    from orchestrator.store.sweep_folder import STREAMS, SUMMARY, TRIALS, DriverState
 
     out = Location.of(arguments.sweep)
     if not (out / SUMMARY).is_file() and (out / STREAMS).names():
         cli.say(f"{out} has not finished building its stream, and has no trials yet.")
         return 0
-    results = Results.read(out)
+    results = Part.read(out)
     driver = (DriverState.read(out) or DriverState(token="")) if is_locked(out) else None
     if driver:
         cli.say(f"{out} is running.")

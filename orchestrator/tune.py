@@ -4,8 +4,8 @@ import argparse
 from fractions import Fraction
 
 from orchestrator import cli
+from orchestrator.cluster.environment import prepare_environment
 from orchestrator.stopping import Stop
-from orchestrator.sweep.ray_environment import prepare_environment
 
 
 def fraction(text: str) -> float | str:

@@ -10,6 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from algos.acting import Later
 from algos.bases import Herding, OneNetwork
 from algos.config import Drops, EpochCount, OfflineConfig, OfflineRecipe, ViewName, Weight
 from algos.data import Batch, Joined, Rows, send
@@ -27,15 +28,15 @@ class DGRConfig(OfflineRecipe, OfflineConfig):
 
     first_epochs: EpochCount = 160
     """Epochs of the first task."""
-    epochs: EpochCount = 160
+    epochs: Later[EpochCount] = 160
     """Epochs of each later task."""
-    weight_decay: Weight = 5e-4
+    weight_decay: Later[Weight] = 5e-4
     """Weight decay of later tasks."""
     view: ViewName = "crop"
     """The augmentation."""
     logit_adjustment: Weight = 1.0
     """The weight of the log prior in the cross-entropy."""
-    distillation: Weight = 0.7
+    distillation: Later[Weight] = 0.7
     """The weight of the distillation, before it is scaled by √(old / new images)."""
 
 

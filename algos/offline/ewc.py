@@ -10,6 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from algos.acting import Later
 from algos.bases import OneNetwork
 from algos.config import Drops, EpochCount, OfflineRecipe, Positive, ScheduleConfig, Weight
 from algos.data import Batch
@@ -24,9 +25,9 @@ from algos.randomness import Random
 class EWCConfig(OfflineRecipe, ScheduleConfig):
     DROPS: ClassVar[Drops] = Drops(at=(70, 120, 150), of=180)
 
-    epochs: EpochCount = 180
+    epochs: Later[EpochCount] = 180
     """Epochs of each later task."""
-    penalty: Weight = 1000.0
+    penalty: Later[Weight] = 1000.0
     """λ, the weight of the penalty."""
     fisher_cap: Positive = 1e-4
     """The most that a task's estimate gives any one parameter."""

@@ -6,6 +6,7 @@ from typing import ClassVar
 
 from torch import Tensor
 
+from algos.acting import Later
 from algos.bases import OneNetwork
 from algos.config import Drops, EpochCount, OfflineRecipe, ScheduleConfig
 from algos.data import Batch
@@ -17,7 +18,7 @@ from algos.parts import recipe
 class FinetuneConfig(OfflineRecipe, ScheduleConfig):
     DROPS: ClassVar[Drops] = Drops(at=(40, 70), of=80)
 
-    epochs: EpochCount = 80
+    epochs: Later[EpochCount] = 80
     """Epochs of each later task."""
 
 

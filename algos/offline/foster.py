@@ -9,6 +9,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
+from algos.acting import Later
 from algos.bases import Herding
 from algos.config import (
     BelowOne,
@@ -34,13 +35,13 @@ from algos.parts.networks import Classifier, Frozen, trainable
 class FOSTERConfig(CEdOption, OfflineRecipe, OfflineConfig):
     schedule: ScheduleName = "cosine"
     """How the rate falls within each phase."""
-    weight_decay: Weight = 5e-4
+    weight_decay: Later[Weight] = 5e-4
     """Weight decay of boosting. Compression has none."""
-    beta: BelowOne = 0.96
+    beta: Later[BelowOne] = 0.96
     """β of the class weights that divide the logits in boosting. CEd adds no others."""
-    compression_beta: BelowOne = 0.97
+    compression_beta: Later[BelowOne] = 0.97
     """β of the class weights in compression."""
-    compression_epochs: EpochCount | None = None
+    compression_epochs: Later[EpochCount | None] = None
     """By default 130 for every 170 of `epochs`."""
 
     def epochs_of(self, task: int) -> int:

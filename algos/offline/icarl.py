@@ -10,6 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from algos.acting import Later, ReadOut
 from algos.bases import Herding, OneNetwork
 from algos.config import CEdOption, Drops, OfflineConfig, OfflineRecipe, ReadoutName, Weight
 from algos.data import Batch, Joined
@@ -25,11 +26,11 @@ from algos.parts.networks import Classifier, Frozen, trainable
 class ICaRLConfig(CEdOption, OfflineRecipe, OfflineConfig):
     DROPS: ClassVar[Drops] = Drops(at=(80, 120), of=170)
 
-    readout: ReadoutName = "class_mean"
+    readout: ReadOut[ReadoutName] = "class_mean"
     """The nearest mean of exemplars is the method's own classifier."""
-    distillation: Weight = 1.0
+    distillation: Later[Weight] = 1.0
     """The weight of the distillation of logits."""
-    feature_distillation: Weight = 0.0
+    feature_distillation: Later[Weight] = 0.0
     """The weight of 1 − cos between the features and the teacher's. Not in the paper."""
 
 

@@ -12,6 +12,7 @@ import torch
 import torch.nn.functional as F
 from torch import Generator, Tensor, nn
 
+from algos.acting import Later
 from algos.bases import Herding
 from algos.config import (
     Drops,
@@ -49,9 +50,9 @@ class LTCILConfig(OfflineRecipe, OfflineConfig):
     """The augmentation."""
     classifier_epochs: EpochCount | None = None
     """Epochs of stage 2. By default 30 for every 160 of `epochs`."""
-    less_forgetting: Weight = 5.0
+    less_forgetting: Later[Weight] = 5.0
     """The weight of the feature distillation, before it is scaled by √(old / new classes)."""
-    too_few: ImageCount = 10
+    too_few: Later[ImageCount] = 10
     """A later task with at most this many images a class, on average, skips stage 1."""
 
     def epochs_of(self, task: int) -> int:

@@ -7,6 +7,7 @@ from typing import ClassVar
 
 from torch import Tensor
 
+from algos.acting import Later
 from algos.bases import OneNetwork
 from algos.config import CEdOption, Drops, EpochCount, OfflineRecipe, ScheduleConfig, Weight
 from algos.data import Batch
@@ -22,9 +23,9 @@ class LwFConfig(CEdOption, OfflineRecipe, ScheduleConfig):
     FIRST_DROPS: ClassVar[Drops] = Drops(at=(60, 120, 160), of=200)
     DROPS: ClassVar[Drops] = Drops(at=(60, 120, 180, 220), of=250)
 
-    epochs: EpochCount = 250
+    epochs: Later[EpochCount] = 250
     """Epochs of each later task."""
-    distillation: Weight = 3.0
+    distillation: Later[Weight] = 3.0
     """The weight of the distillation loss."""
 
 

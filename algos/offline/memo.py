@@ -8,6 +8,7 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
+from algos.acting import Later
 from algos.bases import Herding
 from algos.config import OfflineConfig, OfflineRecipe, Weight
 from algos.data import Batch, Joined
@@ -23,7 +24,7 @@ from algos.randomness import Random
 
 @dataclass(frozen=True, kw_only=True)
 class MEMOConfig(OfflineRecipe, OfflineConfig):
-    auxiliary: Weight = 1.0
+    auxiliary: Later[Weight] = 1.0
     """The weight of the auxiliary head's loss."""
 
     def __post_init__(self) -> None:

@@ -10,6 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from algos.acting import Later
 from algos.bases import Herding
 from algos.config import (
     BelowOne,
@@ -38,37 +39,37 @@ from algos.randomness import Random
 class TaEConfig(CentroidSettings, OfflineRecipe, OfflineConfig):
     QUICK_LIMITS: ClassVar[Mapping[str, int]] = {**OfflineConfig.QUICK_LIMITS, "head_epochs": 2}
 
-    p: Annotated[float, Range(above=0, at_most=1)] = 0.3
+    p: Later[Annotated[float, Range(above=0, at_most=1)]] = 0.3
     """The fraction of the backbone's parameters that each later task trains."""
-    gamma1: Weight = 1.0
+    gamma1: Later[Weight] = 1.0
     """γ1, the weight of cross-entropy."""
-    gamma2: Weight = 1.0
+    gamma2: Later[Weight] = 1.0
     """γ2, the weight of L_min, which pulls features to their centroid."""
-    gamma3: Weight = 1.0
+    gamma3: Later[Weight] = 1.0
     """γ3, the weight of L_max, which pushes centroids apart."""
-    beta: BelowOne = 0.95
+    beta: Later[BelowOne] = 0.95
     """β of the class weights (Eq. 5)."""
     centroids: bool = True
     """Use L_min and L_max (Table 3's ablation)."""
-    reweight: bool = True
+    reweight: Later[bool] = True
     """Weight the cross-entropy by class (Table 3's ablation)."""
-    new_class_factor: Literal["mean_one", "printed", "off"] = "mean_one"
+    new_class_factor: Later[Literal["mean_one", "printed", "off"]] = "mean_one"
     """W^t of Eq. 6. As printed it is far below 1, and new classes are hardly learnt."""
     expansion: Literal["branches", "in_place"] = "branches"
     """Keep every task's network as a frozen branch, or update one network."""
-    selection: Literal["signed", "magnitude", "random"] = "signed"
+    selection: Later[Literal["signed", "magnitude", "random"]] = "signed"
     """Sum the batches' gradients (Algorithm 1) or their magnitudes, or pick at random."""
-    selection_passes: Annotated[int, Range(at_least=1, at_most=1000)] = 1
+    selection_passes: Later[Annotated[int, Range(at_least=1, at_most=1000)]] = 1
     """Passes over the task that selection sums. All but the first are augmented."""
-    new_rows: Literal["random", "class_mean"] = "random"
+    new_rows: Later[Literal["random", "class_mean"]] = "random"
     """How the head's rows for new classes start."""
-    head_epochs: Annotated[int, Range(at_least=0, at_most=100_000)] = 0
+    head_epochs: Later[Annotated[int, Range(at_least=0, at_most=100_000)]] = 0
     """Epochs of retraining the head alone after each later task."""
     exemplars: Literal["herding", "random"] = "herding"
     """How exemplars are picked."""
 
     # These are how the first author's earlier code does it.
-    weighting: Literal["loss", "logits"] = "loss"
+    weighting: Later[Literal["loss", "logits"]] = "loss"
     """The class weights multiply the loss, or divide the logits."""
     first_loss: Literal["plain", "full"] = "plain"
     """The first task trains with plain cross-entropy, or with all of Eq. 4."""
@@ -76,8 +77,21 @@ class TaEConfig(CentroidSettings, OfflineRecipe, OfflineConfig):
     """Which branches' features the centroids are compared with."""
     auxiliary: Weight = 0.0
     """The weight of DER's auxiliary head, which reads the newest branch."""
-    align: bool = False
+    align: Later[bool] = False
     """DER's weight alignment, after each later task."""
+
+    def acts_from(self) -> Mapping[str, int]:
+        in_loss = (
+            "gamma1",
+            "gamma2",
+            "gamma3",
+            "beta",
+            "reweight",
+            "new_class_factor",
+            "weighting",
+        )
+        at_once = in_loss if self.first_loss == "full" else ()
+        return {name: task for name, task in super().acts_from().items() if name not in at_once}
 
     def epochs_of(self, task: int) -> int:
         return self.epochs + self.head_epochs if task else self.first_epochs

@@ -9,6 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from algos.acting import ReadOut
 from algos.bases import Online
 from algos.config import (
     BackboneName,
@@ -67,7 +68,7 @@ class DeltaConfig(Smoothing, Recipe, Config):
     """Table 3's ablation."""
     prior: Literal["batch", "task"] = "batch"
     """P counts the labels of this batch, or of the task's batches so far."""
-    readout: ReadoutName = "class_mean"
+    readout: ReadOut[ReadoutName] = "class_mean"
     """`class_mean` and `lda` are fitted on the memory after each task."""
     memory: Literal["reservoir", "balanced"] = "reservoir"
     """`balanced` gives the classes equal shares, as far as their images go. Not in the paper."""

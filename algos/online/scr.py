@@ -9,6 +9,7 @@ from typing import Annotated, Literal
 import torch
 from torch import Generator, Tensor, nn
 
+from algos.acting import ReadOut
 from algos.bases import Online
 from algos.config import OnlineConfig, Positive, Range, Recipe, SomeImages, ViewName
 from algos.data import Batch, send
@@ -30,7 +31,7 @@ class SCRConfig(Recipe, OnlineConfig):
     """Stored images replayed in each step."""
     view: ViewName = "scr"
     """The augmentation that makes each image's second view."""
-    readout: Literal["class_mean", "lda"] = "class_mean"
+    readout: ReadOut[Literal["class_mean", "lda"]] = "class_mean"
     """It has no head of its own."""
     temperature: Positive = 0.1
     """τ of the contrastive loss."""

@@ -17,8 +17,8 @@ from matplotlib.ticker import FormatStrFormatter, MaxNLocator, NullFormatter
 from orchestrator.errors import is_number
 from orchestrator.reporting.groups import Comparison, Group
 from orchestrator.reporting.importance import importances
-from orchestrator.reporting.results import Results, ranked, value_text
-from orchestrator.runs.record import CONFUSION, FORMAT
+from orchestrator.store.parts import Part, ranked, value_text
+from orchestrator.store.record import CONFUSION, FORMAT
 
 NAMED_CURVES, DRAWN_CURVES, DRAWN_GROUPS, DRAWN_CONFUSIONS = 5, 100, 10, 6
 # A larger confusion matrix is summed into this many bins a side.
@@ -69,7 +69,7 @@ def comparison_plots(comparison: Comparison) -> list[Plot]:
     ]
 
 
-def search_plots(results: Results, prefix: str) -> list[Plot]:
+def search_plots(results: Part, prefix: str) -> list[Plot]:
     summary, plots = results.summary, []
     label, done = (
         _accuracy_label("validation", summary.quick),
@@ -163,7 +163,7 @@ def _confusion(group: Group, label: str) -> Figure | None:
     return figure
 
 
-def _trials(results: Results, label: str) -> Figure:
+def _trials(results: Part, label: str) -> Figure:
     figure, axes = _figure(height=3.6)
     rows = [row for _, row in results.in_order() if row.record and row.record.accuracies]
     for place, row in enumerate(rows[:DRAWN_CURVES]):

@@ -5,10 +5,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from orchestrator.reporting.metrics import METRICS
-from orchestrator.reporting.results import Row, settings_text
-from orchestrator.runs.record import Record, short_hash
-from orchestrator.streams.manifest import Manifest
+from orchestrator.store.manifest import Manifest
+from orchestrator.store.metrics import METRICS
+from orchestrator.store.parts import Row, settings_text
+from orchestrator.store.record import Record, short_hash
 
 MEMORY_SETTINGS = ("memory_size", "memory_per_class")
 

@@ -9,14 +9,14 @@ from orchestrator.errors import BadInput
 from orchestrator.reporting import tables
 from orchestrator.reporting.figures import Plot, comparison_plots, search_plots
 from orchestrator.reporting.groups import compare
-from orchestrator.reporting.results import QUICK_WARNING, Results, Row, settings_text, value_text
-from orchestrator.runs.record import RECORD, read_record
-from orchestrator.storage import Location
-from orchestrator.sweep.files import FINAL_CSV, REPORT, SUMMARY, TRIALS_CSV
+from orchestrator.store.location import Location
+from orchestrator.store.parts import QUICK_WARNING, Part, Row, settings_text, value_text
+from orchestrator.store.record import RECORD, read_record
+from orchestrator.store.sweep_folder import FINAL_CSV, REPORT, SUMMARY, TRIALS_CSV
 
 
 class Report:
-    def __init__(self, sweeps: Sequence[Results], runs: Sequence[Row] = ()) -> None:
+    def __init__(self, sweeps: Sequence[Part], runs: Sequence[Row] = ()) -> None:
         self.sweeps = sweeps
         self.comparisons = compare([*(row for sweep in sweeps for row in sweep.finals), *runs])
         self._comparison_plots = [comparison_plots(one) for one in self.comparisons]
@@ -56,13 +56,13 @@ class Report:
                 (out / "figures" / f"{plot.name}.pdf").write(plot.render("pdf"))
 
 
-def read_places(places: Sequence[Location]) -> tuple[list[Results], list[Row]]:
+def read_places(places: Sequence[Location]) -> tuple[list[Part], list[Row]]:
     """Sweeps and single runs. Each place is a sweep, a run's folder or a record."""
     sweeps, runs = [], []
     for place in dict.fromkeys(places):
         is_file = place.is_file()
         if not is_file and (place / SUMMARY).is_file():
-            sweeps += Results.read(place)
+            sweeps += Part.read(place)
         elif record := read_record(place if is_file else place / RECORD):
             folder = place.parent if place.name == RECORD else place
             runs.append(Row(label=record.id, point={}, location=folder, record=record))
@@ -71,7 +71,7 @@ def read_places(places: Sequence[Location]) -> tuple[list[Results], list[Row]]:
     return sweeps, runs
 
 
-def write_outputs(results: Sequence[Results], out: Location) -> None:
+def write_outputs(results: Sequence[Part], out: Location) -> None:
     """What a sweep leaves in its own folder."""
     report = Report(results)
     (out / TRIALS_CSV).write(tables.trials_csv(results).encode())

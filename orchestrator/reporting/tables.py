@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterable, Sequence
 
 from orchestrator.reporting.groups import Comparison, Spread
-from orchestrator.reporting.metrics import METRICS, accuracy_matrix, per_class
-from orchestrator.reporting.results import Results
-from orchestrator.runs.record import METRICS as RANKING_METRICS
+from orchestrator.store.metrics import METRICS, accuracy_matrix, per_class
+from orchestrator.store.parts import Part
+from orchestrator.store.record import METRICS as RANKING_METRICS
 
 SHOWN = ("final", "incremental", "forgetting", "head", "middle", "tail")
 RECORD_COLUMNS = ("train_seconds", "device", "error")
@@ -135,7 +135,7 @@ def accuracy_matrix_csv(comparisons: Sequence[Comparison]) -> str:
     return _csv(["stream", "method", "id", "seed", "after_task", "on_task", "accuracy"], rows)
 
 
-def trials_csv(parts: Sequence[Results]) -> str:
+def trials_csv(parts: Sequence[Part]) -> str:
     """The search alone, so every score in it is on validation. Ranks are within a method."""
     summaries, rows = [part.summary for part in parts], []
     settings = dict.fromkeys(name for one in summaries for name in (*one.searched, *one.fixed))

@@ -11,9 +11,9 @@ from rich.table import Table
 from rich.text import Text
 
 from orchestrator.reporting.groups import compare
-from orchestrator.reporting.results import Results, Row, ranked, value_text
-from orchestrator.runs.record import LOG
-from orchestrator.sweep.files import DriverState
+from orchestrator.store.parts import Part, Row, ranked, value_text
+from orchestrator.store.record import LOG
+from orchestrator.store.sweep_folder import DriverState
 
 ACTIVE = ("running", "stalled")
 
@@ -24,7 +24,7 @@ def make_console(file: IO[str]) -> Console:
 
 
 def ranking_table(
-    results: Results, driver: DriverState | None = None, limit: int | None = None
+    results: Part, driver: DriverState | None = None, limit: int | None = None
 ) -> Table:
     summary = results.summary
     title = f"{summary.name}: {summary.metric} on validation{' (QUICK)' * summary.quick}"
@@ -53,7 +53,7 @@ def ranking_table(
     return table
 
 
-def progress_line(results: Sequence[Results], driver: DriverState | None) -> str:
+def progress_line(results: Sequence[Part], driver: DriverState | None) -> str:
     parts, finals = [], [row for one in results for row in one.finals]
     trials = [row for one in results for row in one.trials]
     for name, rows, planned in (
@@ -81,7 +81,7 @@ def progress_line(results: Sequence[Results], driver: DriverState | None) -> str
     return ". ".join(parts) + "."
 
 
-def seconds_left(results: Sequence[Results], at_once: int) -> float | None:
+def seconds_left(results: Sequence[Part], at_once: int) -> float | None:
     """From each method's pace so far, supposing that no more trials are pruned."""
     searching: list[float] = []
     scoring: list[float] = []
@@ -105,7 +105,7 @@ def _left(rows: Sequence[Row], planned: int) -> list[float]:
     return shares + [1] * (planned - len(rows))
 
 
-def closing_lines(results: Sequence[Results]) -> list[str]:
+def closing_lines(results: Sequence[Part]) -> list[str]:
     lines = list(dict.fromkeys(line for part in results for line in _search_lines(part)))
     for comparison in compare(final for part in results for final in part.finals):
         lines += [comparison.title + ":"]
@@ -125,7 +125,7 @@ def closing_lines(results: Sequence[Results]) -> list[str]:
     return lines
 
 
-def _search_lines(results: Results) -> list[str]:
+def _search_lines(results: Part) -> list[str]:
     summary, lines = results.summary, []
     for row in results.rows:
         if row.record and row.record.error:

@@ -9,8 +9,8 @@ from typing import Any
 import torch
 
 from orchestrator.errors import BadInput
-from orchestrator.runs.record import Record
-from orchestrator.storage import Location, check_format
+from orchestrator.store.location import Location, check_format
+from orchestrator.store.record import Record
 
 FORMAT = 1
 
@@ -22,6 +22,11 @@ def pack(engine: dict[str, Any], record: Record) -> bytes:
 
 
 def unpack(file: Location, data: bytes) -> tuple[dict[str, Any], Record]:
+    content = load(file, data)
+    return content["engine"], Record(**content["record"])
+
+
+def load(file: Location, data: bytes) -> dict[str, Any]:
     try:
         content = torch.load(io.BytesIO(data), map_location="cpu", weights_only=True)
     except pickle.UnpicklingError:
@@ -29,7 +34,7 @@ def unpack(file: Location, data: bytes) -> tuple[dict[str, Any], Record]:
             f"{file} holds more than tensors and plain data; it was not loaded."
         ) from None
     check_format(file, content, FORMAT)
-    return content["engine"], Record(**content["record"])
+    return content
 
 
 def state_sha256(state: Mapping[Any, Any]) -> str:

@@ -18,10 +18,10 @@ from algos.engine import Engine
 from algos.frozen.base import FeatureRows, OnFrozenFeatures
 from algos.parts.folding import Folds, folding
 from orchestrator.errors import InUse
-from orchestrator.locks import locked
 from orchestrator.runs.checkpoint import state_sha256
-from orchestrator.runs.record import short_hash
-from orchestrator.storage import Location
+from orchestrator.store.location import Location
+from orchestrator.store.locks import locked
+from orchestrator.store.record import short_hash
 from orchestrator.streams.stream import Shard
 
 FEATURES, FILE = "features", "features.npy"
@@ -65,10 +65,8 @@ class Features:
         return self._known[name]
 
     def _read(self, name: str) -> Tensor | None:
-        content = (self._home / name / FILE).read() or b""
-        array, checksum = content[:-32], content[-32:]
-        intact = hashlib.sha256(array).digest() == checksum
-        return torch.from_numpy(np.load(io.BytesIO(array))) if intact else None
+        array = (self._home / name / FILE).read_sealed()
+        return None if array is None else torch.from_numpy(np.load(io.BytesIO(array)))
 
     def _work_out(self, name: str, images: np.ndarray, pause: Pause) -> Tensor | None:
         """None if another run is doing so."""
@@ -78,8 +76,7 @@ class Features:
                 if (features := self._read(name)) is None:
                     features, buffer = self._pass(images, pause), io.BytesIO()
                     np.save(buffer, features.numpy())
-                    array = buffer.getvalue()
-                    (self._home / name / FILE).write(array + hashlib.sha256(array).digest())
+                    (self._home / name / FILE).write_sealed(buffer.getvalue())
                 return features
         except InUse:
             return None

@@ -3,14 +3,14 @@
 from typing import Any
 
 from orchestrator.errors import BadInput
-from orchestrator.locks import locked
-from orchestrator.runs.folder import tidy
-from orchestrator.runs.record import RECORD, Record, changed_modules, differences, read_record
 from orchestrator.runs.run import Run, RunOptions
 from orchestrator.runs.settings import first_defaults
 from orchestrator.runs.spec import RunSpec
 from orchestrator.stopping import Stop
-from orchestrator.storage import Location
+from orchestrator.store.location import Location
+from orchestrator.store.locks import locked
+from orchestrator.store.record import RECORD, Record, changed_modules, differences, read_record
+from orchestrator.store.run_folder import tidy
 from orchestrator.streams.stream import RunData, Stream
 
 

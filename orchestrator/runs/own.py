@@ -17,8 +17,8 @@ from orchestrator.errors import BadInput
 from orchestrator.runs.backbones import check_backbones
 from orchestrator.runs.code import users_hashes
 from orchestrator.runs.pretrained import register_if_pretrained
-from orchestrator.runs.record import VALUE, Record, list_changes
 from orchestrator.runs.settings import as_defined, find_method, method_name, renamed
+from orchestrator.store.record import VALUE, Record, list_changes
 from orchestrator.user_code import run_file
 
 Code = str | os.PathLike[str] | None

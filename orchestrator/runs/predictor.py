@@ -13,16 +13,16 @@ from algos.engine import Engine
 from orchestrator.errors import BadInput
 from orchestrator.runs.checkpoint import unpack
 from orchestrator.runs.device import choose_device
-from orchestrator.runs.folder import read_checkpoints
 from orchestrator.runs.own import Code, trained_method
 from orchestrator.runs.pretrained import without_reading_weights
-from orchestrator.runs.record import RECORD, read_record
 from orchestrator.runs.settings import first_defaults, make_config
-from orchestrator.storage import Location
+from orchestrator.store.location import Location
+from orchestrator.store.record import RECORD, read_record
+from orchestrator.store.run_folder import read_checkpoints
+from orchestrator.store.sweep_folder import FINAL, Summary
 from orchestrator.streams.depth import FULL_RANGE
 from orchestrator.streams.images import UNREADABLE, to_pixels, why_unreadable
 from orchestrator.streams.sources.survey import Survey
-from orchestrator.sweep.files import FINAL, Summary
 
 FILES_AT_ONCE = 128
 

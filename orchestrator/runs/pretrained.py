@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from algos.parts.backbones import BACKBONES
 from orchestrator.errors import BadInput
-from orchestrator.runs.record import PRETRAINED
+from orchestrator.store.record import PRETRAINED
 
 
 class Standardised(nn.Module):

@@ -17,11 +17,19 @@ from orchestrator.runs import checkpoint
 from orchestrator.runs.code import source_hashes
 from orchestrator.runs.evaluation import evaluate, stored_bytes
 from orchestrator.runs.features import FEATURES, Features
-from orchestrator.runs.folder import RunFolder
-from orchestrator.runs.record import CONFUSION, FORMAT, Record, Status, changed_modules, differences
 from orchestrator.runs.spec import RunSpec
+from orchestrator.runs.starts import Starts
 from orchestrator.stopping import Interrupted
-from orchestrator.storage import Location, encode_json
+from orchestrator.store.location import Location, encode_json
+from orchestrator.store.record import (
+    CONFUSION,
+    FORMAT,
+    Record,
+    Status,
+    changed_modules,
+    differences,
+)
+from orchestrator.store.run_folder import RunFolder
 from orchestrator.streams.stream import RunData, Shard
 
 PROGRESS_SECONDS = 3.0
@@ -39,6 +47,7 @@ class RunOptions:
     gpu: str | None = None
     features: Location | None = None
     """Where a frozen backbone's features are kept; by default, in the run's folder."""
+    starts: Starts | None = None
     should_stop: Callable[[], bool] = lambda: False
     say: Callable[[str], None] = lambda line: None
     after_task: Callable[[RunFolder, Record], None] = lambda folder, record: None
@@ -86,10 +95,7 @@ class Run:
         engine, record = self.engine, self.record
         with self._recording_failure():
             task = engine.cursor.task
-            shard = self._data.train[task]
-            self._lap()
-            for _ in engine.train_task(self._rows(shard, self._after_training)):
-                self._after_training()
+            self._train(self._data.train[task])
             self._evaluate(task)
             engine.finish_task()
             self._options.after_task(self.folder, record)
@@ -97,6 +103,20 @@ class Run:
                 self._complete()
             else:
                 self._save()
+
+    def _train(self, shard: Shard) -> None:
+        spec, engine, starts = self._spec, self.engine, self._options.starts
+        self._lap()
+        rows = self._rows(shard, self._after_training)
+        if starts and starts.take(spec, engine, self.record, rows):
+            self._say(f"Task {engine.cursor.task + 1} was trained by a run that starts alike")
+            self.record.evaluate_seconds += self._lap()
+            return
+        for _ in engine.train_task(rows):
+            self._after_training()
+        if starts:
+            starts.leave(spec, engine, self.record)
+            self.record.save_seconds += self._lap()
 
     def _rows(self, shard: Shard, pause: Callable[[], None]) -> Rows:
         if self._features:

@@ -14,8 +14,8 @@ from algos import METHODS
 from algos.config import Config, OneOf, Range
 from algos.learner import Learner
 from orchestrator.errors import BadInput, is_number, unknown
-from orchestrator.runs.defaults import CHANGED
 from orchestrator.runs.pretrained import register_if_pretrained
+from orchestrator.store.defaults import CHANGED
 
 YES_OR_NO = {"true": True, "yes": True, "on": True, "1": True} | {
     "false": False, "no": False, "off": False, "0": False

@@ -8,9 +8,9 @@ from algos.config import Config
 from algos.engine import Engine
 from algos.hardware import Hardware
 from algos.learner import Learner
-from orchestrator.runs.record import PRETRAINED, Record, short_hash
 from orchestrator.runs.settings import first_defaults, method_name
-from orchestrator.streams.manifest import Manifest
+from orchestrator.store.manifest import Manifest
+from orchestrator.store.record import PRETRAINED, Record, short_hash
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,6 +23,19 @@ class RunSpec:
     code: dict[str, str]
     task_limit: int | None = None
     """Run only this many of the stream's tasks."""
+
+    @classmethod
+    def of(cls, record: Record, method: type[Learner]) -> "RunSpec":
+        """The run that a record describes."""
+        return cls(
+            method=method,
+            config=method.Config(**first_defaults(method) | record.config),
+            seed=record.seed,
+            stream=Manifest(**record.stream),
+            split=record.split,
+            code=record.code,
+            task_limit=record.tasks,
+        )
 
     @property
     def tasks(self) -> int:

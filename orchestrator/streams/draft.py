@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from orchestrator.errors import BadInput
-from orchestrator.storage import Location
+from orchestrator.store.location import Location
+from orchestrator.store.manifest import SPLITS, Manifest
 from orchestrator.streams.decoding import Decoder
 from orchestrator.streams.images import UNREADABLE, image_size
 from orchestrator.streams.inspection import CIFAR_SIZE, has_cifars_shape, inspect
@@ -22,7 +23,6 @@ from orchestrator.streams.longtail import (
     PLACE_FIELDS,
     LongTail,
 )
-from orchestrator.streams.manifest import SPLITS, Manifest
 from orchestrator.streams.plan import (
     QUICK_TASKS,
     Plan,

@@ -9,6 +9,7 @@ from dataclasses import KW_ONLY, dataclass, replace
 from pathlib import Path
 
 from orchestrator.errors import BadInput, is_number, unknown, whole_number
+from orchestrator.store.manifest import even_sizes
 
 MAX_CLASSES = 25_000
 MAX_IMAGE_SIZE = 1024
@@ -155,7 +156,3 @@ def _patterns(given: object) -> tuple[str, ...] | None:
 
 def _is_a_file_name(text: str) -> bool:
     return text.endswith((".txt", ".csv")) or os.path.isfile(os.path.expanduser(text))
-
-
-def even_sizes(total: int, parts: int) -> list[int]:
-    return [total // parts + (index < total % parts) for index in range(parts)]

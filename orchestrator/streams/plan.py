@@ -8,7 +8,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from orchestrator.errors import BadInput
-from orchestrator.streams.longtail import LongTail, even_sizes
+from orchestrator.store.manifest import even_sizes
+from orchestrator.streams.longtail import LongTail
 from orchestrator.streams.source import Pool, Source
 
 VALIDATION_PER_CLASS = 50

@@ -7,7 +7,7 @@ import warnings
 import numpy as np
 from matplotlib.figure import Figure
 
-from orchestrator.streams.manifest import Manifest
+from orchestrator.store.manifest import Manifest
 from orchestrator.streams.stream import Stream
 
 LISTED_CLASSES = 200

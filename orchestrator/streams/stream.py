@@ -11,10 +11,10 @@ import numpy as np
 import pyarrow.parquet as pq
 
 from orchestrator.errors import BadInput
-from orchestrator.storage import Location, check_format
+from orchestrator.store.location import Location, check_format
+from orchestrator.store.manifest import FORMAT, MANIFEST, Manifest, file_name
 from orchestrator.streams.images import decode_pngs
 from orchestrator.streams.lazy import Prefetched
-from orchestrator.streams.manifest import FORMAT, MANIFEST, Manifest, file_name
 from orchestrator.streams.plan import Plan, Split, rows_by_class
 from orchestrator.streams.source import Pool, Spool
 

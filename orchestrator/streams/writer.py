@@ -15,11 +15,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from orchestrator.errors import BadInput, StorageError
-from orchestrator.locks import LOCK, locked
-from orchestrator.storage import Location
-from orchestrator.streams.decoding import Decoder
-from orchestrator.streams.draft import Draft
-from orchestrator.streams.manifest import (
+from orchestrator.store.location import Location
+from orchestrator.store.locks import LOCK, locked
+from orchestrator.store.manifest import (
     MANIFEST,
     PREVIEW,
     SPLITS,
@@ -27,6 +25,8 @@ from orchestrator.streams.manifest import (
     Manifest,
     file_name,
 )
+from orchestrator.streams.decoding import Decoder
+from orchestrator.streams.draft import Draft
 from orchestrator.streams.source import refusal
 from orchestrator.streams.stream import Stream
 

@@ -2,16 +2,16 @@
 
 from collections.abc import Sequence
 
-from orchestrator.reporting.results import QUICK_WARNING, in_part, settings_text
+from orchestrator.cluster.connection import this_machine
+from orchestrator.cluster.resources import choose_share, slots
 from orchestrator.runs.device import choose_device, why_the_cpu
 from orchestrator.runs.settings import method_name
+from orchestrator.search.draws import Search
+from orchestrator.search.pruning import rungs
+from orchestrator.store.manifest import Manifest
+from orchestrator.store.parts import QUICK_WARNING, in_part, settings_text
 from orchestrator.streams.draft import built_stream
-from orchestrator.streams.manifest import Manifest
-from orchestrator.sweep.cluster import this_machine
-from orchestrator.sweep.pruning import rungs
 from orchestrator.sweep.request import Request
-from orchestrator.sweep.resources import choose_share, slots
-from orchestrator.sweep.search import Search
 
 LISTED_TRIALS = 50
 

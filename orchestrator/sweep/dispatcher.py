@@ -11,8 +11,8 @@ from typing import Any, Final
 from orchestrator.errors import BadInput, StorageError
 from orchestrator.reporting.terminal import duration_text
 from orchestrator.stopping import Interrupted
+from orchestrator.store.sweep_folder import DriverState
 from orchestrator.sweep.display import Display
-from orchestrator.sweep.files import DriverState
 from orchestrator.sweep.ledger import Trial
 from orchestrator.sweep.ledgers import Ledgers
 from orchestrator.sweep.stalls import Watch

@@ -10,10 +10,10 @@ from rich.console import Console, Group, RenderableType
 from rich.live import Live
 from rich.text import Text
 
-from orchestrator.reporting.results import Results, Row, settings_text
 from orchestrator.reporting.terminal import make_console, progress_line, ranking_table
-from orchestrator.runs.record import Record
-from orchestrator.sweep.files import DriverState
+from orchestrator.store.parts import Part, Row, settings_text
+from orchestrator.store.record import Record
+from orchestrator.store.sweep_folder import DriverState
 
 LOG_SECONDS = 60
 
@@ -71,7 +71,7 @@ class Display:
             end = f"{record.status} after task {len(record.accuracies)}"
             self._log(f"{trial.label}: {end}, {_latest_score(record)}")
 
-    def update(self, results: Sequence[Results], driver: DriverState) -> None:
+    def update(self, results: Sequence[Part], driver: DriverState) -> None:
         if self._live:
             busy = [part for part in results if any(row.id in driver.active for row in part.rows)]
             shown = (busy or results)[: max(1, self._console.height // 10)]

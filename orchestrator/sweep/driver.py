@@ -4,25 +4,25 @@ from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
 from functools import partial
 
+from orchestrator.cluster.environment import quiet_ray
 from orchestrator.errors import BadInput, Unfinished
-from orchestrator.locks import locked
 from orchestrator.reporting.outputs import write_outputs
 from orchestrator.reporting.terminal import closing_lines, ranking_table
 from orchestrator.runs.backbones import check_configs
 from orchestrator.stopping import Stop
-from orchestrator.storage import Location
+from orchestrator.store.location import Location
+from orchestrator.store.locks import locked
+from orchestrator.store.manifest import Manifest
+from orchestrator.store.sweep_folder import OUTPUTS, REPORT, STREAMS, SUMMARY, list_parts
 from orchestrator.streams.decoding import Decoder
 from orchestrator.streams.draft import Draft, Drafter, built_stream
 from orchestrator.streams.longtail import LongTail
-from orchestrator.streams.manifest import Manifest
 from orchestrator.streams.stream import Stream
 from orchestrator.streams.writer import write_stream
 from orchestrator.sweep.announcement import describe_resources, describe_steps, describe_sweep
 from orchestrator.sweep.display import Display
-from orchestrator.sweep.files import OUTPUTS, REPORT, STREAMS, SUMMARY, list_parts
 from orchestrator.sweep.ledger import Ledger
 from orchestrator.sweep.ledgers import Ledgers
-from orchestrator.sweep.ray_environment import quiet_ray
 from orchestrator.sweep.request import Request
 
 Found = tuple[Stream | Draft, Location]

@@ -4,23 +4,23 @@ import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from orchestrator import outages
+from orchestrator.cluster import connection
+from orchestrator.cluster.probe import measure_share
+from orchestrator.cluster.quiet import last_words, output_into
+from orchestrator.cluster.resources import Share, choose_share, offers, slots, spread
 from orchestrator.errors import BadInput, StorageError
 from orchestrator.runs.spec import RunSpec
 from orchestrator.stopping import Stop, how_to_resume
-from orchestrator.storage import Location
+from orchestrator.store import outages
+from orchestrator.store.location import Location
+from orchestrator.store.sweep_folder import RAY_LOG
 from orchestrator.streams.shards import read_shards
 from orchestrator.streams.stream import RunData, Shard, Stream
-from orchestrator.sweep import cluster
 from orchestrator.sweep.dispatcher import Dispatcher
 from orchestrator.sweep.display import Display
-from orchestrator.sweep.files import RAY_LOG
 from orchestrator.sweep.ledger import Trial
 from orchestrator.sweep.ledgers import Ledgers
-from orchestrator.sweep.probe import measure_share
-from orchestrator.sweep.quiet import last_words, output_into
 from orchestrator.sweep.request import Request
-from orchestrator.sweep.resources import Share, choose_share, offers, slots, spread
 from orchestrator.sweep.trainable import Assignment
 from orchestrator.sweep.tuning import run_tuner
 
@@ -33,7 +33,7 @@ def execute(
     with (
         last_words(f"The driver ended abruptly: it or Ray was killed. {how_to_resume()}") as hush,
         output_into(request.out / RAY_LOG),
-        cluster.connected(request.address, request.space_file.module) as scratch,
+        connection.connected(request.address, request.space_file.module) as scratch,
     ):
         stop.listen()
         stop.before_forced_exit = hush
@@ -72,8 +72,8 @@ class _Launch:
         self._stop, self._scratch = stop, scratch
         self._streams = {stream.manifest.fingerprint: stream for stream in streams}
         self._space = space = request.search.space
-        self._launchable = cluster.launchable_nodes() if request.address else []
-        nodes = [*cluster.running_nodes(), *self._launchable]
+        self._launchable = connection.launchable_nodes() if request.address else []
+        nodes = [*connection.running_nodes(), *self._launchable]
         self._share = choose_share(
             space.cpus_per_trial, space.gpus_per_trial, nodes, own_ray=request.address is None
         )
@@ -106,7 +106,7 @@ class _Launch:
         if share.gpus and self._space.gpus_per_trial == "auto":
             share = self._measured(share, list(templates.values()), data)
         while count:
-            share = spread(share, min(count, self._capacity(share)), cluster.idle_gpus())
+            share = spread(share, min(count, self._capacity(share)), connection.idle_gpus())
             dispatcher = Dispatcher(
                 trials,
                 self._ledger,
@@ -143,7 +143,7 @@ class _Launch:
         return read_shards(self._streams[fingerprint], split)
 
     def _capacity(self, share: Share) -> int:
-        running = cluster.running_nodes()
+        running = connection.running_nodes()
         if self._request.address:
             fit = offers(share, running, self._launchable)
         else:
@@ -151,6 +151,6 @@ class _Launch:
         return min(fit, self._ledger.max_concurrent)
 
     def _awaited(self, share: Share) -> str | None:
-        if not slots(share, cluster.running_nodes()):
+        if not slots(share, connection.running_nodes()):
             return f"a node with {share}"
         return f"a worker with {share}" if self._request.address else None

@@ -4,18 +4,18 @@ import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from orchestrator.reporting.results import Results, Row, final_label, in_part, ranked
 from orchestrator.runs.code import source_hashes
-from orchestrator.runs.folder import RunFolder, tidy
-from orchestrator.runs.record import RECORD, Status, differences, read_record, short_hash
 from orchestrator.runs.settings import method_name
 from orchestrator.runs.spec import RunSpec
-from orchestrator.storage import Location
-from orchestrator.streams.manifest import Manifest
-from orchestrator.sweep.files import DRIVER, DriverState, Summary, run_folder
-from orchestrator.sweep.pruning import review, should_prune
+from orchestrator.search.draws import Point, Search
+from orchestrator.search.pruning import review, should_prune
+from orchestrator.store.location import Location
+from orchestrator.store.manifest import Manifest
+from orchestrator.store.parts import Part, Row, final_label, in_part, ranked
+from orchestrator.store.record import RECORD, Status, differences, read_record, short_hash
+from orchestrator.store.run_folder import RunFolder, tidy
+from orchestrator.store.sweep_folder import DRIVER, DriverState, Summary, run_folder
 from orchestrator.sweep.reuse import Reuse, code_histories
-from orchestrator.sweep.search import Point, Search
 
 Family = Sequence[Manifest]
 """One stream in each of the class orders that its final score is averaged over."""
@@ -93,7 +93,7 @@ class Ledger:
         """The trials still to run. TPE draws each only when there is room for it."""
         yield from [trial for trial in self.trials if not trial.finished]
         while len(self.trials) < self.summary.planned:
-            from orchestrator.sweep.tpe import suggest
+            from orchestrator.search.tpe import suggest
 
             point = suggest(self.search, [(trial.point, trial.record) for trial in self.trials])
             self.summary.adaptive_draws[self._key].append(point)
@@ -180,8 +180,8 @@ class Ledger:
         self.check_lock()
         (self.out / DRIVER).write_json(vars(state))
 
-    def results(self) -> Results:
-        return Results(self.summary, self.trials, self.finals)
+    def results(self) -> Part:
+        return Part(self.summary, self.trials, self.finals)
 
     def _new_summary(self, name: str, earlier: Summary | None, accept_code: bool) -> Summary:
         search, stream = self.search, self.template.stream

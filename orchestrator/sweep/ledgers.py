@@ -3,9 +3,9 @@
 import itertools
 from collections.abc import Iterator, Mapping
 
-from orchestrator.reporting.results import Results
-from orchestrator.runs.record import Status
-from orchestrator.sweep.files import DriverState
+from orchestrator.store.parts import Part
+from orchestrator.store.record import Status
+from orchestrator.store.sweep_folder import DriverState
 from orchestrator.sweep.ledger import Ledger, Trial
 
 
@@ -62,5 +62,5 @@ class Ledgers:
     def publish(self, state: DriverState) -> None:
         self._any.publish(state)
 
-    def results(self) -> list[Results]:
+    def results(self) -> list[Part]:
         return [ledger.results() for ledger in self.parts.values()]

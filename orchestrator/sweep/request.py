@@ -10,12 +10,12 @@ from ray import tune
 
 from orchestrator.cli import SOURCE_OPTIONS
 from orchestrator.errors import BadInput
-from orchestrator.storage import Location
+from orchestrator.search.comparison import make_searches
+from orchestrator.search.draws import QUICK_REPEATS, Search
+from orchestrator.search.space_file import SpaceFile, load_space_file
+from orchestrator.store.location import Location
 from orchestrator.streams.draft import built_stream, refuse_recutting, source_name
 from orchestrator.streams.longtail import NAMED_SOURCES, LongTail
-from orchestrator.sweep.comparison import make_searches
-from orchestrator.sweep.search import QUICK_REPEATS, Search
-from orchestrator.sweep.space_file import SpaceFile, load_space_file
 
 
 @dataclass(frozen=True, kw_only=True)

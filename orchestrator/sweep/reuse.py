@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from dataclasses import asdict
 
 from algos.parts.backbones import BUILT_IN
-from orchestrator.runs.folder import tidy
-from orchestrator.runs.record import (
+from orchestrator.runs.spec import RunSpec
+from orchestrator.store.location import Location
+from orchestrator.store.record import (
     RECORD,
     Record,
     changed_modules,
@@ -14,9 +15,8 @@ from orchestrator.runs.record import (
     read_record,
     short_hash,
 )
-from orchestrator.runs.spec import RunSpec
-from orchestrator.storage import Location
-from orchestrator.sweep.files import SET_ASIDE, Summary
+from orchestrator.store.run_folder import tidy
+from orchestrator.store.sweep_folder import SET_ASIDE, Summary
 
 
 def code_histories(

@@ -1,7 +1,7 @@
 """Tells a trial that hangs from one that is slow. A live one rewrites its record as it steps."""
 
-from orchestrator import outages
-from orchestrator.runs.record import Record
+from orchestrator.store import outages
+from orchestrator.store.record import Record
 
 SLOWEST_STEPS = 20
 # The share of the wait after which a trial is shown as stalled.

@@ -7,8 +7,8 @@ from tensorboardX.proto.event_pb2 import Event
 from tensorboardX.proto.summary_pb2 import Summary
 from tensorboardX.record_writer import masked_crc32c
 
-from orchestrator.runs.folder import RunFolder
-from orchestrator.runs.record import Record
+from orchestrator.store.record import Record
+from orchestrator.store.run_folder import RunFolder
 
 
 def log_latest_task(folder: RunFolder, record: Record) -> None:

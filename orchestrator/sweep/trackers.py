@@ -11,8 +11,8 @@ from typing import Any
 from ray import tune
 from ray.tune.experiment import Trial as TuneTrial
 
-from orchestrator.runs.record import short_hash
-from orchestrator.storage import Location
+from orchestrator.store.location import Location
+from orchestrator.store.record import short_hash
 
 TOKEN, TAG = ".tracker", "longtail_run"
 

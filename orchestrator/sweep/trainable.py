@@ -16,18 +16,18 @@ import ray
 import torch
 from ray import tune
 
+from orchestrator.cluster.parcel import Parcel
+from orchestrator.cluster.resources import Share
 from orchestrator.errors import BadInput, StorageError, Superseded
 from orchestrator.runs.device import choose_device
 from orchestrator.runs.features import FEATURES
 from orchestrator.runs.run import Run, RunOptions
 from orchestrator.runs.spec import RunSpec
 from orchestrator.stopping import Interrupted
-from orchestrator.storage import Location
+from orchestrator.store.location import Location
+from orchestrator.store.sweep_folder import DriverState, run_folder
 from orchestrator.streams.stream import RunData
 from orchestrator.sweep.dispatcher import Outcome
-from orchestrator.sweep.files import DriverState, run_folder
-from orchestrator.sweep.parcel import Parcel
-from orchestrator.sweep.resources import Share
 from orchestrator.sweep.tensorboard import log_latest_task
 
 POLL_SECONDS = 1.0

@@ -11,10 +11,10 @@ from ray.tune.experiment import Trial as TuneTrial
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
+from orchestrator.cluster.parcel import Parcel
+from orchestrator.store.sweep_folder import run_folder
 from orchestrator.streams.stream import RunData
 from orchestrator.sweep.dispatcher import Dispatcher
-from orchestrator.sweep.files import run_folder
-from orchestrator.sweep.parcel import Parcel
 from orchestrator.sweep.trackers import Continuity
 from orchestrator.sweep.trainable import Assignment, RunTrainable
 

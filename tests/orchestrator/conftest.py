@@ -11,7 +11,7 @@ from moto.server import ThreadedMotoServer
 from algos.parts.backbones import BACKBONES
 from orchestrator import LongTail
 from orchestrator.runs import device
-from orchestrator.storage import Location
+from orchestrator.store.location import Location
 from orchestrator.streams.draft import Drafter
 from orchestrator.streams.writer import build_stream
 from tests.support.commands import Command

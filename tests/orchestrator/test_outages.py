@@ -15,13 +15,13 @@ from subprocess import PIPE
 import boto3
 import pytest
 
-from orchestrator import locks, outages
 from orchestrator.errors import BadInput, StorageError, Superseded
-from orchestrator.reporting.results import Results
-from orchestrator.runs.folder import checkpoint_names
-from orchestrator.storage import Location
+from orchestrator.search.space_file import load_space_file
+from orchestrator.store import locks, outages
+from orchestrator.store.location import Location
+from orchestrator.store.parts import Part
+from orchestrator.store.run_folder import checkpoint_names
 from orchestrator.sweep.execution import again_after_outage
-from orchestrator.sweep.space_file import load_space_file
 from tests.support.commands import Command, spied_steps, wait_until, write_space
 from tests.support.runs import finish, start
 from tests.support.seaweed import Seaweed
@@ -146,7 +146,7 @@ def test_too_long_an_outage_ends_the_work_and_is_waited_for_once(gateway, monkey
 WAIT_UNTIL_STOPPED = """
 import subprocess, sys
 from orchestrator import cli, stopping
-from orchestrator.storage import Location
+from orchestrator.store.location import Location
 
 def main(stop):
     subprocess.Popen(["sh", "-c", "sleep 60; echo left behind"])
@@ -243,7 +243,7 @@ def test_a_sweep_outlives_a_restart_of_a_real_server(seaweed, digits, tmp_path):
     output = command.finish()
     assert "The store is back" in output and "lost its worker" not in output
 
-    (results,) = Results.read(Location.of("s3://seaweed/sweep"))
+    (results,) = Part.read(Location.of("s3://seaweed/sweep"))
     (final,) = results.finals
     assert len(spied_steps(tmp_path)) == final.record.steps
     method = load_space_file(str(space)).space.method

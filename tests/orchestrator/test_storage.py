@@ -5,10 +5,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from orchestrator import locks
 from orchestrator.errors import BadInput, Superseded
-from orchestrator.locks import is_locked, locked
-from orchestrator.storage import Location
+from orchestrator.store import locks
+from orchestrator.store.location import Location
+from orchestrator.store.locks import is_locked, locked
 
 
 @pytest.fixture(autouse=True)

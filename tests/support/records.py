@@ -1,8 +1,8 @@
 """Records made up from per-class counts."""
 
-from orchestrator.runs import defaults
-from orchestrator.runs.record import Record, short_hash
-from orchestrator.streams.manifest import Manifest
+from orchestrator.store import defaults
+from orchestrator.store.manifest import Manifest
+from orchestrator.store.record import Record, short_hash
 
 
 def make_record(correct, *, names=("a", "b", "c"), source="toy", fingerprint="f" * 64, **changes):

@@ -2,7 +2,7 @@
 
 from orchestrator.runs.run import Run, RunOptions
 from orchestrator.runs.spec import RunSpec
-from orchestrator.storage import Location
+from orchestrator.store.location import Location
 from orchestrator.streams.stream import RunData
 from tests.support.toy import Toy
 

@@ -1,10 +1,10 @@
 """A sweep's bookkeeping driven in this process, one trial at a time, without starting Ray."""
 
 from orchestrator.runs.run import Run, RunOptions
-from orchestrator.storage import Location
+from orchestrator.search.draws import Search
+from orchestrator.store.location import Location
 from orchestrator.streams.stream import RunData
 from orchestrator.sweep.ledger import Ledger
-from orchestrator.sweep.search import Search
 
 
 def open_ledger(out, space, stream, accept=False, said=None):

@@ -13,8 +13,8 @@ from orchestrator.runs.code.patches import patched_algos, patched_libraries
 from orchestrator.runs.code.syntax import hash_syntax, parse, used_by
 from orchestrator.runs.code.values import Reach
 from orchestrator.runs.pretrained import Pretrained
-from orchestrator.runs.record import VALUE, short_hash
 from orchestrator.runs.settings import as_defined
+from orchestrator.store.record import VALUE, short_hash
 
 
 def source_hashes(method: type, backbones: Collection[str] = ()) -> dict[str, str]:

@@ -6,7 +6,7 @@ from pathlib import Path, PurePosixPath
 from typing import Protocol
 
 from orchestrator.errors import BadInput
-from orchestrator.storage import Location
+from orchestrator.store.location import Location
 from orchestrator.streams.longtail import NAMED_SOURCES, LongTail
 from orchestrator.streams.source import Source
 from orchestrator.streams.sources import arrays, cifar_archive, named, parquet

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from orchestrator.errors import BadInput
-from orchestrator.storage import Location
+from orchestrator.store.location import Location
 from orchestrator.streams.longtail import LongTail
 from orchestrator.streams.sources.columns import LABEL_HEADING
 from orchestrator.streams.sources.packed import Block, image_column

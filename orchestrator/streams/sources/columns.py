@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from orchestrator.errors import BadInput, unknown
-from orchestrator.streams.manifest import SPLITS
+from orchestrator.store.manifest import SPLITS
 from orchestrator.streams.sources.splits import mark, words
 from orchestrator.streams.sources.wording import Ambiguous, option, some
 

@@ -7,8 +7,8 @@ from functools import cached_property
 from pathlib import Path
 
 from orchestrator.errors import BadInput
+from orchestrator.store.manifest import SPLITS
 from orchestrator.streams.longtail import LongTail
-from orchestrator.streams.manifest import SPLITS
 from orchestrator.streams.sources import roles
 from orchestrator.streams.sources.files import Entry, Listing
 from orchestrator.streams.sources.folders import Folders

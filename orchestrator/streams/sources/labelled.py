@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
+from orchestrator.store.manifest import SPLITS
 from orchestrator.streams.images import Item
-from orchestrator.streams.manifest import SPLITS
 from orchestrator.streams.source import Pool, Source
 
 

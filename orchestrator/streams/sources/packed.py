@@ -8,10 +8,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
 
 from orchestrator.errors import BadInput, unknown
-from orchestrator.storage import Location
+from orchestrator.store.location import Location
+from orchestrator.store.manifest import SPLITS
 from orchestrator.streams.images import Item
 from orchestrator.streams.longtail import LongTail
-from orchestrator.streams.manifest import SPLITS
 from orchestrator.streams.source import Source
 from orchestrator.streams.sources.columns import Columns, Training, label_rows
 from orchestrator.streams.sources.labelled import assemble

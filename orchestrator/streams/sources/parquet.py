@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from orchestrator.errors import BadInput, StorageError
-from orchestrator.storage import Location
+from orchestrator.store.location import Location
 from orchestrator.streams.longtail import LongTail
 from orchestrator.streams.source import Spool
 from orchestrator.streams.sources.packed import Block, image_column

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from orchestrator.errors import BadInput
-from orchestrator.streams.manifest import SPLITS
+from orchestrator.store.manifest import SPLITS
 from orchestrator.streams.sources.columns import FEW_ROWS, all_differ
 from orchestrator.streams.sources.splits import mark, strictest, without_split, words
 from orchestrator.streams.sources.survey import Survey, composed, is_image

@@ -8,8 +8,8 @@ from functools import cached_property
 from pathlib import Path
 
 from orchestrator.errors import BadInput
+from orchestrator.store.manifest import MANIFEST, UNDER_CONSTRUCTION
 from orchestrator.streams.images import EXTENSIONS
-from orchestrator.streams.manifest import MANIFEST, UNDER_CONSTRUCTION
 
 CLUTTER = ("thumbs.db", "desktop.ini", "__macosx", "@eadir", "lost+found")
 

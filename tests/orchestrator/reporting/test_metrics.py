@@ -1,7 +1,7 @@
 import pytest
 
 from orchestrator.reporting.importance import importances
-from orchestrator.reporting.metrics import METRICS, accuracy_matrix, per_class
+from orchestrator.store.metrics import METRICS, accuracy_matrix, per_class
 from tests.support.records import make_record
 
 

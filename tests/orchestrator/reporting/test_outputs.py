@@ -8,10 +8,10 @@ from ray import tune
 
 from orchestrator import LongTail, Space
 from orchestrator.reporting.outputs import Report
-from orchestrator.reporting.results import Results
 from orchestrator.reporting.tables import trials_csv
 from orchestrator.reporting.terminal import seconds_left
-from orchestrator.storage import Location
+from orchestrator.store.location import Location
+from orchestrator.store.parts import Part
 from tests.support.sweeps import open_ledger, play
 from tests.support.toy import Toy
 
@@ -29,7 +29,7 @@ def sweep(digits, tmp_path_factory):
 
 
 def test_only_completed_trials_are_ranked_and_text_stays_text(sweep):
-    (results,) = Results.read(Location.of(sweep))
+    (results,) = Part.read(Location.of(sweep))
     rows = list(csv.DictReader(io.StringIO(trials_csv([results]))))
     assert [(row["rank"], row["status"], row["fault"], row["tasks_done"]) for row in rows] == [
         ("1", "completed", "'=1+1", "5"),
@@ -46,7 +46,7 @@ def test_only_completed_trials_are_ranked_and_text_stays_text(sweep):
 
 
 def test_time_left_follows_the_pace(sweep):
-    (results,) = Results.read(Location.of(sweep))
+    (results,) = Part.read(Location.of(sweep))
     for trial, steps in zip(results.trials[:4], (0, 0, 100, 25), strict=True):
         vars(trial.record).update(
             steps=steps, planned_steps=100, train_seconds=steps, evaluate_seconds=0

@@ -10,7 +10,7 @@ from orchestrator.errors import BadInput
 from orchestrator.reporting.outputs import Report
 from orchestrator.reporting.tables import trials_csv
 from orchestrator.reporting.terminal import make_console, progress_line, ranking_table
-from orchestrator.sweep.files import DriverState
+from orchestrator.store.sweep_folder import DriverState
 from tests.support.properties import seeded
 from tests.support.records import make_record
 from tests.support.sweeps import open_ledger

@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 from orchestrator.errors import BadInput
 from orchestrator.reporting.groups import compare
 from orchestrator.reporting.outputs import Report, read_places
-from orchestrator.reporting.results import Row
 from orchestrator.reporting.tables import latex
-from orchestrator.storage import Location
+from orchestrator.store.location import Location
+from orchestrator.store.parts import Row
 from tests.support.commands import Command
 from tests.support.properties import seeded
 from tests.support.records import make_record

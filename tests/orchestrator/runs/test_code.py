@@ -4,8 +4,8 @@ import sys
 import pytest
 
 from algos import METHODS
+from orchestrator.cluster.shipping import stage_code
 from orchestrator.runs.code import source_hashes
-from orchestrator.sweep.shipping import stage_code
 
 METHOD = '''
 from algos.learner import Learner

@@ -20,7 +20,7 @@ from orchestrator.runs.run import Run, RunOptions
 from orchestrator.runs.settings import make_config
 from orchestrator.runs.spec import RunSpec
 from orchestrator.stopping import Interrupted
-from orchestrator.storage import Location
+from orchestrator.store.location import Location
 from orchestrator.streams.stream import RunData
 from tests.support.commands import Command
 

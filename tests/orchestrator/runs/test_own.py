@@ -9,9 +9,9 @@ from algos.parts import backbones
 from orchestrator.errors import BadInput
 from orchestrator.runs.code import source_hashes
 from orchestrator.runs.own import load_method, trained_method
-from orchestrator.runs.record import VALUE
 from orchestrator.runs.settings import make_config
 from orchestrator.runs.spec import RunSpec
+from orchestrator.store.record import VALUE
 from tests.support.projects import MINE
 
 TWO = "[mine.make(2), mine.make(3)]"

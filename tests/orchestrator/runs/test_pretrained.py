@@ -17,7 +17,7 @@ from orchestrator.runs.backbones import check_backbones
 from orchestrator.runs.code import source_hashes
 from orchestrator.runs.predictor import Predictor
 from orchestrator.runs.settings import make_config
-from orchestrator.storage import Location
+from orchestrator.store.location import Location
 from tests.support.commands import Command
 
 # A few hundred thousand parameters, and a normalisation that is not ImageNet's.

@@ -13,10 +13,10 @@ from algos.data import Reader
 from orchestrator import LongTail
 from orchestrator.errors import Superseded
 from orchestrator.runs.checkpoint import state_sha256
-from orchestrator.runs.folder import RunFolder, checkpoint_names
-from orchestrator.runs.record import read_record
 from orchestrator.stopping import Interrupted
-from orchestrator.storage import Location
+from orchestrator.store.location import Location
+from orchestrator.store.record import read_record
+from orchestrator.store.run_folder import RunFolder, checkpoint_names
 from orchestrator.streams.draft import Drafter
 from orchestrator.streams.writer import build_stream
 from tests.support.commands import Command

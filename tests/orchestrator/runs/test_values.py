@@ -18,7 +18,7 @@ from algos.parts import backbones, losses
 from orchestrator.runs.code import source_hashes
 from orchestrator.runs.code.digest import Digest
 from orchestrator.runs.code.patches import patched_algos
-from orchestrator.runs.record import changed_modules
+from orchestrator.store.record import changed_modules
 from tests.support.commands import ROOT
 from tests.support.projects import MINE, Project
 from tests.support.properties import seeded

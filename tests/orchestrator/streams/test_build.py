@@ -10,9 +10,9 @@ import pytest
 
 from orchestrator import LongTail
 from orchestrator.errors import BadInput
-from orchestrator.storage import Location
+from orchestrator.store.location import Location
+from orchestrator.store.manifest import MANIFEST, UNDER_CONSTRUCTION
 from orchestrator.streams.draft import Drafter
-from orchestrator.streams.manifest import MANIFEST, UNDER_CONSTRUCTION
 from orchestrator.streams.stream import RunData, Stream
 from orchestrator.streams.writer import build_stream
 from tests.support.commands import Command

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from orchestrator import LongTail
 from orchestrator import tune as command
 from orchestrator.errors import BadInput
-from orchestrator.storage import Location
+from orchestrator.store.location import Location
 from orchestrator.streams.draft import Drafter
 from orchestrator.streams.plan import kept_counts
 from orchestrator.streams.stream import Stream

@@ -9,7 +9,7 @@ import pytest
 from algos import METHODS
 from orchestrator.runs.run import Run, RunOptions
 from orchestrator.runs.spec import RunSpec
-from orchestrator.storage import Location
+from orchestrator.store.location import Location
 from orchestrator.streams import stream
 from orchestrator.streams.lazy import Prefetched
 from orchestrator.streams.stream import RunData, Stream

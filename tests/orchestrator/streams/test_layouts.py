@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 from orchestrator import LongTail
 from orchestrator.errors import BadInput
-from orchestrator.storage import Location
+from orchestrator.store.location import Location
 from orchestrator.streams.draft import Drafter
 from orchestrator.streams.sources import load_source
 from tests.support.data import png, table

@@ -14,7 +14,7 @@ from algos import METHODS
 from orchestrator import LongTail
 from orchestrator.errors import BadInput
 from orchestrator.runs.predictor import Predictor
-from orchestrator.storage import Location
+from orchestrator.store.location import Location
 from orchestrator.streams import inspection
 from orchestrator.streams.draft import Drafter
 from orchestrator.streams.images import to_pixels

@@ -17,7 +17,7 @@ from PIL import Image
 
 from orchestrator import LongTail
 from orchestrator.errors import BadInput
-from orchestrator.storage import Location
+from orchestrator.store.location import Location
 from orchestrator.streams import images
 from orchestrator.streams.draft import Drafter
 from orchestrator.streams.selection import with_test_split

@@ -7,7 +7,7 @@ import pytest
 
 from orchestrator import tune as command
 from orchestrator.errors import BadInput
-from orchestrator.sweep.space_file import SHIPPED
+from orchestrator.search.space_file import SHIPPED
 from tests.support.commands import Command
 
 HEAD = "from ray import tune\nfrom orchestrator import *\n"
@@ -108,7 +108,7 @@ def test_quick_fits_a_space_to_smaller_data(launch, capfd):
     assert "runs/delta-digits-quick" in output and "10 classes in 5 tasks" in output
 
 
-@pytest.mark.parametrize("name", [file.stem for file in SHIPPED.glob("[!_]*.py")])
+@pytest.mark.parametrize("name", [file.stem for file in SHIPPED.rglob("[!_]*.py")])
 def test_every_shipped_space_passes_its_checks(launch, capfd, name):
     no_download = ["--set=backbone=resnet32"] * (name in ("simplecil", "ranpac", "air"))
     assert (

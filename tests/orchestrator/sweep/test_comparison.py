@@ -13,7 +13,7 @@ from algos.testing import check_learner
 from orchestrator import Final, LongTail, Space
 from orchestrator.errors import BadInput
 from orchestrator.runs.predictor import Predictor
-from orchestrator.sweep.comparison import make_searches
+from orchestrator.search.comparison import make_searches
 from tests.support.commands import ROOT, Command, records
 from tests.support.toy import Toy
 

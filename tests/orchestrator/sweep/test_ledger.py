@@ -11,11 +11,11 @@ from ray import tune
 
 from orchestrator import Asha, Final, LongTail, Space
 from orchestrator.runs.run import Run, RunOptions
+from orchestrator.search.draws import Search
+from orchestrator.search.pruning import review, rungs, should_prune
+from orchestrator.search.tpe import suggest
 from orchestrator.streams.stream import RunData, Stream
 from orchestrator.sweep import ledger as ledger_module
-from orchestrator.sweep.pruning import review, rungs, should_prune
-from orchestrator.sweep.search import Search
-from orchestrator.sweep.tpe import suggest
 from tests.support.properties import seeded
 from tests.support.records import make_record
 from tests.support.sweeps import finish, open_ledger, outcome, play

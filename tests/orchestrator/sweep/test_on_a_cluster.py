@@ -21,12 +21,12 @@ from ray.cluster_utils import Cluster
 from ray.job_submission import JobSubmissionClient
 
 from orchestrator import LongTail
-from orchestrator.reporting.results import Results
-from orchestrator.storage import Location
+from orchestrator.search.space_file import load_space_file
+from orchestrator.store.location import Location
+from orchestrator.store.parts import Part
 from orchestrator.streams.draft import Drafter
 from orchestrator.streams.shards import read_shards
 from orchestrator.streams.writer import build_stream
-from orchestrator.sweep.space_file import load_space_file
 from tests.support.commands import (
     PATIENCE,
     Command,
@@ -191,7 +191,7 @@ def test_a_lost_node_and_a_wiped_disk_cost_nothing_on_s3(
 
     space = load_space_file(str(tmp_path / "second/spaces/space.py")).space
     finish(unbroken := open_ledger(tmp_path / "unbroken", space, digits), digits)
-    (results,) = Results.read(Location.of(out))
+    (results,) = Part.read(Location.of(out))
     assert results.complete
     assert [row.record.weights_sha256 for row in results.trials] == [
         trial.record.weights_sha256 for trial in unbroken.trials

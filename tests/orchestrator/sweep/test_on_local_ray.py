@@ -14,7 +14,7 @@ import psutil
 import pytest
 from tensorboardX.proto.event_pb2 import Event
 
-from orchestrator.sweep.space_file import load_space_file
+from orchestrator.search.space_file import load_space_file
 from tests.support.commands import (
     ROOT,
     Command,

@@ -13,8 +13,8 @@ import yaml
 from ray.autoscaler._private.kuberay.node_provider import KubernetesHttpApiClient
 from ray.autoscaler._private.util import prepare_config, validate_config
 
-from orchestrator.sweep import cluster
-from orchestrator.sweep.resources import Share, choose_share, offers
+from orchestrator.cluster import connection
+from orchestrator.cluster.resources import Share, choose_share, offers
 from tests.support.commands import PATIENCE, ROOT, kill, process_tree, wait_until, write_space
 
 
@@ -24,7 +24,7 @@ def recipe(name):
 
 def assert_grows_to_four_gpus_from_none(config):
     assert all(not kind.get("min_workers") for kind in config["available_node_types"].values())
-    head, _ = nodes = cluster.node_types(config)
+    head, _ = nodes = connection.node_types(config)
     share = choose_share(1, None, nodes, own_ray=False)
     assert (head.cpus, share, offers(share, [head], nodes)) == (0, Share(1, 0.25), 16)
 
@@ -71,7 +71,7 @@ def kubernetes(tmp_path, monkeypatch):
         return readable[client._namespace, path]
 
     (tmp_path / "namespace").write_text("ours")
-    monkeypatch.setattr(cluster, "POD_NAMESPACE", tmp_path / "namespace")
+    monkeypatch.setattr(connection, "POD_NAMESPACE", tmp_path / "namespace")
     monkeypatch.setattr(KubernetesHttpApiClient, "get", get)
     monkeypatch.setenv("RAY_CLUSTER_NAME", manifest["metadata"]["name"])
     return readable
@@ -80,15 +80,15 @@ def kubernetes(tmp_path, monkeypatch):
 def test_under_kuberay_a_sweep_asks_for_the_gpus_that_are_not_up_yet(kubernetes):
     (manifest,) = kubernetes.values()
     assert manifest["spec"]["authOptions"] == {"mode": "token"}
-    assert_grows_to_four_gpus_from_none(cluster.kuberay_config())
+    assert_grows_to_four_gpus_from_none(connection.kuberay_config())
 
 
 def test_under_kuberay_nothing_is_launchable_without_a_visible_autoscaler(kubernetes):
     (manifest,) = kubernetes.values()
     manifest["spec"]["enableInTreeAutoscaling"] = False
-    assert cluster.kuberay_config() is None
+    assert connection.kuberay_config() is None
     kubernetes.clear()
-    assert cluster.kuberay_config() is None
+    assert connection.kuberay_config() is None
 
 
 # `ray start --address` refuses to run on loopback, so this reads its options and does its work.

@@ -1,7 +1,7 @@
 import pytest
 
+from orchestrator.cluster.resources import Node, Share, choose_share, offers, slots, spread
 from orchestrator.errors import BadInput
-from orchestrator.sweep.resources import Node, Share, choose_share, offers, slots, spread
 
 
 @pytest.mark.parametrize(

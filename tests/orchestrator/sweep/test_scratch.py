@@ -5,13 +5,13 @@ from pathlib import Path
 import pytest
 import ray
 
+from orchestrator.cluster.connection import connected
+from orchestrator.cluster.scratch import scratch_folder
 from orchestrator.errors import BadInput
-from orchestrator.sweep.cluster import connected
-from orchestrator.sweep.scratch import scratch_folder
 
 KILLED = """
 import os
-from orchestrator.sweep.scratch import scratch_folder
+from orchestrator.cluster.scratch import scratch_folder
 with scratch_folder() as folder:
     print(folder, flush=True)
     os.kill(os.getpid(), 9)

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from ray import tune
 
 from orchestrator import LongTail, Space
-from orchestrator.sweep.search import Search
+from orchestrator.search.draws import Search
 from tests.support.properties import seeded
 
 PARAMS = {"gamma2": tune.loguniform(0.01, 100), "p": tune.choice([0.1, 0.2])}

@@ -31,7 +31,7 @@ def test_a_suspended_driver_blames_no_trial():
 
 
 def test_an_outage_of_the_store_is_no_stall(monkeypatch):
-    monkeypatch.setattr("orchestrator.outages.ongoing", lambda: True)
+    monkeypatch.setattr("orchestrator.store.outages.ongoing", lambda: True)
     watch = Watch(10, is_repeat=False)
     for _ in range(20):
         watch.look(None, 1)

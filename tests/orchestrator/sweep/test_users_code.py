@@ -7,10 +7,10 @@ import pytest
 from ray import cloudpickle
 
 from algos.parts import views
+from orchestrator.cluster.parcel import Parcel
+from orchestrator.cluster.shipping import send_by_value
 from orchestrator.errors import BadInput
 from orchestrator.runs.code import source_hashes
-from orchestrator.sweep.parcel import Parcel
-from orchestrator.sweep.shipping import send_by_value
 from orchestrator.user_code import run_file
 from tests.support.commands import ROOT, Command, records
 from tests.support.projects import MINE, Project

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from orchestrator.errors import BadInput, unknown
-from orchestrator.runs.defaults import changes
-from orchestrator.storage import Location
+from orchestrator.store.defaults import changes
+from orchestrator.store.location import Location
 
 FORMAT = 1
 RECORD, LOG, CONFUSION = "record.json", "log.txt", "confusion.json"
@@ -54,6 +54,10 @@ class Record:
     train_seconds: float = 0.0
     evaluate_seconds: float = 0.0
     save_seconds: float = 0.0
+    shared_tasks: int = 0
+    """Tasks whose training was taken from a run that starts alike."""
+    shared_seconds: float = 0.0
+    """The part of `train_seconds` that the other run spent on those."""
     slowest_seconds: float = 0.0
     """Of the longest step, action or save so far."""
 

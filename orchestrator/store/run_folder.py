@@ -10,8 +10,8 @@ import secrets
 from collections.abc import Iterator, Sequence
 
 from orchestrator.errors import StorageError, Superseded
-from orchestrator.runs.record import LOG, RECORD, Record
-from orchestrator.storage import Location, encode_json
+from orchestrator.store.location import Location, encode_json
+from orchestrator.store.record import LOG, RECORD, Record
 
 CHECKPOINTS = "checkpoints"
 LAUNCH_NAME = re.compile(r"\.launch-(\d{6})-[0-9a-f]+")

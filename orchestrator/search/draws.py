@@ -18,8 +18,8 @@ from orchestrator.runs.settings import (
     make_config,
     method_name,
 )
-from orchestrator.sweep.domains import Choice, Domain, read_domain
-from orchestrator.sweep.space import MAX_TRIALS, Space
+from orchestrator.search.domains import Choice, Domain, read_domain
+from orchestrator.search.space import MAX_TRIALS, Space
 
 QUICK_TRIALS = 4
 # Of best settings, of seeds, of streams and of class orders.

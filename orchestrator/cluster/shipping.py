@@ -12,9 +12,9 @@ from ray import cloudpickle
 import algos
 import orchestrator
 from algos.parts.backbones import own_backbones
+from orchestrator.cluster.parcel import reach_of
 from orchestrator.runs.code.imports import follow_imports, is_importable, is_users
 from orchestrator.runs.settings import find_method
-from orchestrator.sweep.parcel import reach_of
 
 
 def send_by_value(space_module: ModuleType) -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from orchestrator.errors import BadInput, is_number, unknown, whole_number
-from orchestrator.runs.record import METRICS
+from orchestrator.store.record import METRICS
 from orchestrator.streams.longtail import MAX_CLASSES, LongTail
 
 MAX_TRIALS = 10_000

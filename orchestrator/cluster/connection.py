@@ -17,11 +17,11 @@ import yaml
 from ray._private.node import Node as RayNode
 from ray._private.state import available_resources_per_node
 
+from orchestrator.cluster.resources import Node
+from orchestrator.cluster.scratch import scratch_folder, short_path
+from orchestrator.cluster.shipping import send_by_value, stage_code
 from orchestrator.errors import BadInput
 from orchestrator.streams.shards import usable_cores
-from orchestrator.sweep.resources import Node
-from orchestrator.sweep.scratch import scratch_folder, short_path
-from orchestrator.sweep.shipping import send_by_value, stage_code
 
 POD_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 

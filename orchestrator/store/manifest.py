@@ -95,3 +95,7 @@ class Manifest:
 
 def file_name(split: str, task: int) -> str:
     return f"{split}/task-{task:03d}.parquet"
+
+
+def even_sizes(total: int, parts: int) -> list[int]:
+    return [total // parts + (index < total % parts) for index in range(parts)]

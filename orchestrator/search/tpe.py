@@ -7,10 +7,10 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 from optuna.trial import FrozenTrial, TrialState, create_trial
 
 from orchestrator.errors import BadInput
-from orchestrator.runs.record import Record, short_hash
 from orchestrator.runs.settings import check_value
-from orchestrator.sweep.domains import Choice, Domain
-from orchestrator.sweep.search import Point, Search
+from orchestrator.search.domains import Choice, Domain
+from orchestrator.search.draws import Point, Search
+from orchestrator.store.record import Record, short_hash
 
 RANDOM_START = 5
 ASKS = 20

@@ -42,13 +42,13 @@ def prepare_environment(address: str | None) -> str | None:
 @contextmanager
 def quiet_ray(address: str | None) -> Iterator[None]:
     """A Ray for decoding a source. What it prints is of no use, and its errors are raised."""
-    from orchestrator.sweep import cluster
+    from orchestrator.cluster import connection
 
     on_sigterm = signal.getsignal(signal.SIGTERM)
     with ExitStack() as stack:
         logging.disable(logging.WARNING)
         stack.callback(logging.disable, logging.NOTSET)
         stack.enter_context(redirect_stderr(stack.enter_context(open(os.devnull, "w"))))
-        stack.enter_context(cluster.connected(address))
+        stack.enter_context(connection.connected(address))
         signal.signal(signal.SIGTERM, on_sigterm)  # Ray has put in its own.
         yield

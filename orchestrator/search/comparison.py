@@ -10,10 +10,10 @@ from algos.config import Config
 from orchestrator.errors import BadInput, unknown
 from orchestrator.runs.own import name_parts
 from orchestrator.runs.settings import method_name
-from orchestrator.sweep.domains import is_domain
-from orchestrator.sweep.search import Search
-from orchestrator.sweep.space import Space
-from orchestrator.sweep.space_file import SHIPPED
+from orchestrator.search.domains import is_domain
+from orchestrator.search.draws import Search
+from orchestrator.search.space import Space
+from orchestrator.search.space_file import SHIPPED
 
 # More replay is more compute, so a comparison leaves it alone unless it is asked.
 BUDGETS = ("pairing",)

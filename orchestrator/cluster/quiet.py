@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from orchestrator.errors import StorageError
-from orchestrator.storage import Location
+from orchestrator.store.location import Location
 
 
 @contextmanager

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from orchestrator.runs.record import Record
-from orchestrator.sweep.space import Asha
+from orchestrator.search.space import Asha
+from orchestrator.store.record import Record
 
 UNSOUND = ("diverged", "failed")
 """Such a trial cannot win, so its scores displace no other."""

@@ -6,8 +6,8 @@ from pathlib import Path
 from types import ModuleType
 
 from orchestrator.errors import BadInput, unknown
+from orchestrator.search.space import Asha, Final, Space
 from orchestrator.streams.longtail import LongTail
-from orchestrator.sweep.space import Asha, Final, Space
 from orchestrator.user_code import explain, run_file
 
 SHIPPED = Path(__file__).parents[2] / "search_spaces"
@@ -43,7 +43,7 @@ def _find(name_or_path: str) -> Path:
     path = Path(name_or_path).expanduser()
     if path.is_file():
         return path.resolve()
-    shipped = {file.stem: file for file in SHIPPED.glob("[!_]*.py")}
+    shipped = {file.stem: file for file in SHIPPED.rglob("[!_]*.py")}
     if name_or_path in shipped:
         return shipped[name_or_path]
     if path.suffix or len(path.parts) > 1:

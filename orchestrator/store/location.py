@@ -16,8 +16,8 @@ from typing import Any, BinaryIO, TypeVar, cast
 
 from pyarrow import ArrowException, NativeFile, fs
 
-from orchestrator import outages
 from orchestrator.errors import BadInput, StorageError
+from orchestrator.store import outages
 
 T = TypeVar("T")
 
@@ -144,6 +144,16 @@ class Location:
 
     def write_json(self, content: Mapping[str, Any]) -> None:
         self.write(encode_json(content))
+
+    def write_sealed(self, data: bytes) -> None:
+        """With a checksum, for what is only a copy of work and may be done again."""
+        self.write(data + hashlib.sha256(data).digest())
+
+    def read_sealed(self) -> bytes | None:
+        """None if the file is missing or damaged."""
+        content = self.read() or b""
+        data, checksum = content[:-32], content[-32:]
+        return data if hashlib.sha256(data).digest() == checksum else None
 
     def delete(self) -> None:
         """Remove the file or the whole folder, if it is there."""

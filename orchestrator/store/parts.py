@@ -1,13 +1,15 @@
-"""A sweep's trials and records, and their ranking."""
+"""One method's part of a sweep: its trials and final runs, and their ranking."""
 
+import statistics
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from orchestrator.errors import BadInput
-from orchestrator.runs.record import RECORD, Record, read_record, short_hash
-from orchestrator.storage import Location
-from orchestrator.sweep.files import FINAL, SUMMARY, TRIALS, DriverState, Summary
+from orchestrator.store.location import Location
+from orchestrator.store.metrics import measure, merit
+from orchestrator.store.record import RECORD, Record, read_record, short_hash
+from orchestrator.store.sweep_folder import FINAL, SUMMARY, TRIALS, DriverState, Summary
 
 QUICK_WARNING = "QUICK run: a shrunk stream and schedule. It checks the set-up; do not quote it."
 
@@ -21,10 +23,17 @@ class Row:
     record: Record | None
     family: str | None = None
     """Shared by the final runs whose class orders a space asked to have averaged."""
+    repeats: list["Row"] = field(default_factory=list)
+    """A trial's runs with the space's other seeds."""
 
     @property
     def id(self) -> str:
         return self.location.name
+
+    @property
+    def number(self) -> str:
+        """Of a trial, in the order drawn."""
+        return self.label.rpartition(" ")[2]
 
     @property
     def finished(self) -> bool:
@@ -34,9 +43,18 @@ class Row:
     def completed(self) -> bool:
         return self.record is not None and self.record.status == "completed"
 
+    @property
+    def seeds(self) -> list[Record]:
+        """What its score is the mean of. Nothing if it is unfinished, or fell with any seed."""
+        records = [row.record for row in (self, *self.repeats) if row.record]
+        if not self.completed or any(one.status in ("diverged", "failed") for one in records):
+            return []
+        return [record for record in records if record.status == "completed"]
+
     def score(self, metric: str) -> float | None:
         """Only a completed run has one: an earlier task's accuracy is not comparable."""
-        return self.record.score(metric) if self.record and self.completed else None
+        values = [value for record in self.seeds if (value := measure(record, metric)) is not None]
+        return statistics.fmean(values) if values else None
 
     def state(self, driver: DriverState | None = None) -> str:
         """A record that says `running` is believed only while a live driver says so too."""
@@ -55,25 +73,26 @@ AnyRow = TypeVar("AnyRow", bound=Row)
 
 
 def ranked(rows: Sequence[AnyRow], metric: str) -> list[AnyRow]:
-    """The completed trials, best first. Of equals, the one drawn first leads."""
-    return sorted((row for row in rows if row.completed), key=lambda row: -(row.score(metric) or 0))
+    """Best first, but after any with more seeds. Of equals, the one drawn first leads."""
+    scored = (row for row in rows if row.seeds)
+    return sorted(scored, key=lambda row: (-len(row.seeds), -merit(metric, row.score(metric))))
 
 
 @dataclass(frozen=True)
-class Results:
+class Part:
     summary: Summary
     trials: Sequence[Row]
     finals: Sequence[Row]
 
     @classmethod
-    def read(cls, out: Location) -> list["Results"]:
+    def read(cls, out: Location) -> list["Part"]:
         """One for each of the sweep's methods."""
         if not (summaries := Summary.read_all(out)):
             raise BadInput(f"{out} is not a sweep: it has no {SUMMARY}.")
         return [cls._of(summary, out) for summary in summaries]
 
     @classmethod
-    def _of(cls, summary: Summary, out: Location) -> "Results":
+    def _of(cls, summary: Summary, out: Location) -> "Part":
         def row(label: str, location: Location, **known: Any) -> Row:
             record = read_record(location / RECORD)
             return Row(
@@ -84,6 +103,11 @@ class Results:
             row(f"trial {number}", out / TRIALS / run_id, point=point)
             for number, (run_id, point) in enumerate(summary.trials.items(), 1)
         ]
+        for trial in trials:
+            trial.repeats = [
+                row(repeat_label(trial.number, number), out / TRIALS / run_id, point=trial.point)
+                for number, run_id in enumerate(summary.repeats.get(trial.id, ()), 1)
+            ]
         finals = [
             row(final_label(number, len(summary.finals)), out / FINAL / run_id, **known)
             for number, (run_id, known) in enumerate(summary.finals.items(), 1)
@@ -92,16 +116,21 @@ class Results:
 
     @property
     def complete(self) -> bool:
-        searched = sum(trial.finished for trial in self.trials) == self.summary.planned
+        finished = sum(row.finished for row in (*self.trials, *self.repeats))
+        searched = finished == self.summary.planned + len(self.repeats)
         return searched and bool(self.finals) and all(final.completed for final in self.finals)
 
     @property
+    def repeats(self) -> list[Row]:
+        return [repeat for trial in self.trials for repeat in trial.repeats]
+
+    @property
     def rows(self) -> list[Row]:
-        return [*self.trials, *self.finals]
+        return [*self.trials, *self.repeats, *self.finals]
 
     def in_order(self) -> list[tuple[int | None, Row]]:
-        """Ranks and trials: the completed ones first, and the others without a rank."""
-        others = [(None, trial) for trial in self.trials if not trial.completed]
+        """Ranks and trials: those with a score first, and the others without a rank."""
+        others = [(None, trial) for trial in self.trials if not trial.seeds]
         return [*enumerate(ranked(self.trials, self.summary.metric), 1), *others]
 
     def caveats(self) -> list[str]:
@@ -123,6 +152,10 @@ class Results:
 
 def in_part(part: str, text: str) -> str:
     return f"{part} {text}" if part else text
+
+
+def repeat_label(trial: str, number: int) -> str:
+    return f"trial {trial}.{number + 1}"
 
 
 def final_label(number: int, of: int) -> str:

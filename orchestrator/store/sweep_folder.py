@@ -3,13 +3,13 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from orchestrator.storage import Location
+from orchestrator.store.location import Location
 
 FORMAT = 1
 SUMMARY, DRIVER = "sweep.json", ".driver.json"
 TRIALS, FINAL, STREAMS, SET_ASIDE = "trials", "final", "streams", "set-aside"
 OUTPUTS = TRIALS_CSV, FINAL_CSV, REPORT = "trials.csv", "final.csv", "report.html"
-RAY_LOG, PARTS = "ray.log", "methods"
+RAY_LOG, PARTS, STARTS = "ray.log", "methods", "starts"
 
 
 @dataclass(kw_only=True)
@@ -23,6 +23,12 @@ class Summary:
     name: str
     method: str
     part: str = ""
+    title: str = ""
+    """What the space wants tables to call the method."""
+    published: bool = False
+    """Whether a comparison holds the method at fixed settings, beside tuned ones."""
+    command: str = ""
+    """What launched the sweep, if a command did."""
     metric: str
     quick: bool
     stream: list[str]
@@ -31,9 +37,14 @@ class Summary:
     """In words, to tell the next launch what differs."""
     fixed: dict[str, Any]
     searched: list[str]
+    log_scaled: list[str] = field(default_factory=list)
+    """The searched settings that are drawn log-uniformly."""
     planned: int
     trials: dict[str, dict[str, Any]] = field(default_factory=dict)
     """Each trial's ID and searched settings, in the order drawn."""
+    planned_repeats: int = 0
+    repeats: dict[str, list[str]] = field(default_factory=dict)
+    """For a trial's ID, the IDs of its runs with the space's other seeds."""
     planned_finals: int
     finals: dict[str, dict[str, Any]] = field(default_factory=dict)
     """Once the search is over, each final run's ID, `point` and `family` of class orders."""

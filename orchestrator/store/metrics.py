@@ -1,11 +1,13 @@
 """What a run's per-class counts say about it. Accuracies are in percent."""
 
+import copy
 import itertools
+import math
 import statistics
 from collections.abc import Callable, Sequence
 
-from orchestrator.runs.record import Record
-from orchestrator.streams.longtail import even_sizes
+from orchestrator.store.manifest import even_sizes
+from orchestrator.store.record import Record
 
 
 def accuracy(record: Record, classes: Sequence[int], after: int = -1) -> float | None:
@@ -64,3 +66,33 @@ METRICS: dict[str, Callable[[Record], float | None]] = {
     "exemplar_bytes": lambda record: record.exemplar_bytes,
     "train_seconds": lambda record: record.train_seconds,
 }
+
+RANKING = {
+    "mean_class_accuracy": "mean_per_class",
+    "final_accuracy": "final",
+    "incremental_accuracy": "incremental",
+    "head_accuracy": "head",
+    "middle_accuracy": "middle",
+    "tail_accuracy": "tail",
+} | {name: name for name in ("forgetting", "model_bytes", "exemplar_bytes", "train_seconds")}
+"""What a space can rank by, and each one's name in the tables."""
+LOWER_IS_BETTER = ("forgetting", "model_bytes", "exemplar_bytes", "train_seconds")
+
+
+def measure(record: Record, metric: str, tasks: int | None = None) -> float | None:
+    """One of `RANKING`, as it stood after `tasks` tasks; by default, after the latest."""
+    if metric in ("mean_class_accuracy", "final_accuracy", "incremental_accuracy"):
+        return record.score(metric, tasks)
+    if tasks is not None and tasks < record.tasks:
+        if metric.endswith(("_bytes", "_seconds")):  # Known only for the whole run.
+            return None
+        record = copy.copy(record)
+        record.class_correct = record.class_correct[:tasks]
+    return METRICS[RANKING[metric]](record)
+
+
+def merit(metric: str, value: float | None) -> float:
+    """Higher is better."""
+    if value is None:
+        return -math.inf
+    return -value if metric in LOWER_IS_BETTER else value

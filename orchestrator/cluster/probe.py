@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import ray
 import torch
 
+from orchestrator.cluster.parcel import Parcel
 from orchestrator.runs.footprint import share_of_gpu
 from orchestrator.runs.spec import RunSpec
 from orchestrator.streams.stream import RunData
-from orchestrator.sweep.parcel import Parcel
 
 
 def measure_share(specs: Sequence[RunSpec], data: RunData, cpus: int) -> float | None:

@@ -16,9 +16,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from typing import Any
 
-from orchestrator import outages
 from orchestrator.errors import BadInput, InUse, StorageError, Superseded
-from orchestrator.storage import Location
+from orchestrator.store import outages
+from orchestrator.store.location import Location
 
 LOCK, LEASE_ON_DISK = ".lock", ".lease"
 LEASE_SECONDS = 20.0

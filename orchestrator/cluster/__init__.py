@@ -1,0 +1,1 @@
+"""Where to run: starting or joining Ray, resources, and shipping code."""

@@ -1,0 +1,1 @@
+"""What to try: spaces, draws, comparisons, TPE and pruning. It starts no Ray."""

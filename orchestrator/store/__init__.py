@@ -1,0 +1,1 @@
+"""What is on disk: records, run and sweep folders, locks. No torch and no Ray."""
