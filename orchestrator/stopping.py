@@ -23,16 +23,17 @@ class Interrupted(BaseException):
 class Stop:
     """Raises `Interrupted` on a signal, or, inside `deferred`, only notes it."""
 
-    def __init__(self) -> None:
+    def __init__(self, owns_process: bool = True) -> None:
+        """A command's process is ended if it does not stop in time. A caller's never is."""
         self.signal = 0
         self.before_forced_exit: Callable[[], None] = lambda: None
-        self._deferred = False
-        self._stderr = os.dup(2)
-        wakeups, writer = os.pipe()
-        os.set_blocking(writer, False)
-        signal.set_wakeup_fd(writer)
-        threading.Thread(target=self._watchdog, args=(wakeups,), daemon=True).start()
-        self._handled = False
+        self._deferred, self._handled, self._owns_process = False, False, owns_process
+        if owns_process:
+            self._stderr = os.dup(2)
+            wakeups, writer = os.pipe()
+            os.set_blocking(writer, False)
+            signal.set_wakeup_fd(writer)
+            threading.Thread(target=self._watchdog, args=(wakeups,), daemon=True).start()
         self.listen()
 
     def requested(self) -> bool:
@@ -40,7 +41,7 @@ class Stop:
 
     def listen(self) -> None:
         """Install the handlers; again after starting Ray, which replaces them."""
-        for number in SIGNALS:
+        for number in SIGNALS * _in_main_thread():
             signal.signal(number, self._handle)
 
     @contextmanager
@@ -58,7 +59,7 @@ class Stop:
     def _handle(self, number: int, frame: FrameType | None) -> None:
         self.signal = self.signal or number
         first, self._handled = not self._handled, True
-        if first and not self._deferred:
+        if not self._deferred if first else not self._owns_process:
             raise Interrupted
 
     def _watchdog(self, wakeups: int) -> None:
@@ -72,6 +73,28 @@ class Stop:
             with suppress(psutil.Error):
                 child.kill()
         os._exit(self.farewell())
+
+
+@contextmanager
+def borrowed_signals() -> Iterator[Stop]:
+    """For a call from Python: once the work is saved, the caller's own handler gets the signal."""
+    theirs = {number: signal.getsignal(number) for number in SIGNALS * _in_main_thread()}
+    stop = Stop(owns_process=False)
+    try:
+        yield stop
+    except BaseException:
+        if not stop.requested():  # A signal surfaces as all kinds of errors.
+            raise
+    finally:
+        for number, handler in theirs.items():
+            signal.signal(number, signal.SIG_DFL if handler is None else handler)
+    if stop.requested():
+        signal.raise_signal(stop.signal)
+        raise KeyboardInterrupt
+
+
+def _in_main_thread() -> bool:
+    return threading.current_thread() is threading.main_thread()
 
 
 def how_to_resume() -> str:

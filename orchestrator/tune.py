@@ -1,6 +1,10 @@
 """Run a sweep: rank trials on validation, then score the winner on test. Repeat it to resume."""
 
 import argparse
+import re
+import shlex
+import sys
+from dataclasses import replace
 from fractions import Fraction
 
 from orchestrator import cli
@@ -27,7 +31,14 @@ def parse_arguments() -> argparse.Namespace:
     cli.add_cutting_options(parser, ratio="the space's", tasks="the space's")
     add("--out", metavar="DIR_OR_URI", help="default: runs/<space>-<data>[-quick]")
     add("--quick", action="store_true", help="a few short trials on a shrunk stream")
-    add("--dry-run", action="store_true", help="print the stream, trials, resources and steps")
+    add("--dry-run", action="store_true", help="say what would run, for how long, in what space")
+    add("--debug", action="store_true", help="run the first trial in this process; keep nothing")
+    add(
+        "--reuse",
+        action="append",
+        metavar="SWEEP_OR_RUN",
+        help="copy its finished runs that have the same ID and code; may be repeated",
+    )
     add("--samples", type=int, metavar="N", help="draws from the space; raise it to add trials")
     add("--address", help="join this Ray cluster (auto or HOST:PORT) instead of starting one")
     add("--gpus-per-trial", type=fraction, metavar="F", help="0 to 1, such as 0.25 or 1/3, or auto")
@@ -39,15 +50,22 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def main(stop: Stop) -> int:
-    arguments = parse_arguments()
-    address = prepare_environment(arguments.address)
+    given = vars(parse_arguments())
+    given |= {"address": prepare_environment(given["address"]), "set": dict(given["set"])}
 
-    from orchestrator.sweep.display import Display
-    from orchestrator.sweep.driver import dry_run, run_sweep
-    from orchestrator.sweep.request import make_request
+    from orchestrator.search.space_file import load_space_file
+    from orchestrator.sweep.launch import launch
+    from orchestrator.sweep.request import Options, make_request
 
-    request = make_request(arguments, address)
-    return dry_run(request, Display()) if arguments.dry_run else run_sweep(request, Display(), stop)
+    file = load_space_file(given.pop("space"))
+    command = shlex.join(["python", "-m", "orchestrator.tune", *map(_public, sys.argv[1:])])
+    options = replace(Options.of(given), command=command)
+    return 0 if launch(make_request(file.space, options, file.name, file.module), stop) else 1
+
+
+def _public(word: str) -> str:
+    """A URI's credentials and options may be secret, and the command goes into the report."""
+    return re.sub(r"(?<=://)[^?]*@|\?.*", "", word) if "://" in word else word
 
 
 if __name__ == "__main__":

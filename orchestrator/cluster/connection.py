@@ -3,7 +3,7 @@
 import os
 import signal
 import socket
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack, chdir, contextmanager
 from pathlib import Path
 from types import ModuleType
@@ -14,8 +14,10 @@ import psutil
 import ray
 import torch
 import yaml
+from ray._private import ray_constants
 from ray._private.node import Node as RayNode
 from ray._private.state import available_resources_per_node
+from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
 from orchestrator.cluster.resources import Node
 from orchestrator.cluster.scratch import scratch_folder, short_path
@@ -31,13 +33,21 @@ def this_machine() -> Node:
 
 
 @contextmanager
-def connected(address: str | None, space_module: ModuleType | None = None) -> Iterator[Path]:
+def connected(
+    address: str | None, methods: Collection[type] = (), space_module: ModuleType | None = None
+) -> Iterator[Path]:
     """Yields a scratch folder that lasts as long as the connection."""
+    if ray.is_initialized():
+        raise BadInput("This process is already connected to a Ray. Call ray.shutdown() first.")
     with ExitStack() as stack:
         scratch = stack.enter_context(scratch_folder())
-        runtime_env = {"py_modules": stage_code(space_module, scratch / "code")}
-        if space_module:
-            send_by_value(space_module)
+        runtime_env = {"py_modules": stage_code(methods, space_module, scratch / "code")}
+        send_by_value(space_module)
+        # Ray may have been imported, or have read a token, before the environment was ours.
+        (forget_token := AuthenticationTokenLoader.instance().reset_cache)()
+        stack.callback(forget_token)
+        if address is None:
+            stack.enter_context(mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))
         ray_folder = scratch if address else stack.enter_context(short_path(scratch))
         stack.callback(_shut_down)
         # Ray puts the driver's directory on the workers' path, ahead of the snapshot.

@@ -1,4 +1,4 @@
-"""What must be settled before Ray is imported, which a space file does."""
+"""What Ray reads from the environment, some of it as it is imported."""
 
 import logging
 import os
@@ -16,7 +16,14 @@ QUIET_AND_OURS = {
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_GLOBAL_CHECKPOINT_S": "1000000000",  # Tune's snapshots are never read.
-    "TUNE_MAX_PENDING_TRIALS_PG": "10000",  # The dispatcher offers only what can be placed.
+    "TUNE_MAX_PENDING_TRIALS_PG": "10000",  # A sweep offers only what can be placed.
+}
+OF_A_PRIVATE_RAY = {
+    # Despite its name, this puts every listener on 127.0.0.1 on Linux too.
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    "RAY_AUTH_MODE": "token",
+    # At Ray's 15, a trial's threads wait for each other behind any busy process.
+    "RAY_worker_niceness": "0",
 }
 
 
@@ -32,11 +39,22 @@ def prepare_environment(address: str | None) -> str | None:
         )
     if address not in (None, "local"):
         return address
-    # Despite its name, this puts every listener on 127.0.0.1 on Linux too.
-    os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
     # With a token of its own, Ray neither reads nor writes ~/.ray/auth_token.
-    os.environ.update(RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex(32))
+    os.environ.update(OF_A_PRIVATE_RAY, RAY_AUTH_TOKEN=secrets.token_hex(32))
     return None
+
+
+@contextmanager
+def environment_restored() -> Iterator[None]:
+    """For a caller that lives on, and may start a Ray of its own."""
+    before = dict(os.environ)
+    try:
+        yield
+    finally:
+        for name in {*os.environ, *before}:
+            if name.startswith(("RAY_", "TUNE_")):
+                os.environ.pop(name, None)
+                os.environ.update({name: before[name]} if name in before else {})
 
 
 @contextmanager

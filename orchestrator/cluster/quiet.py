@@ -4,11 +4,15 @@ import os
 import subprocess
 import sys
 import tempfile
+import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout, suppress
+from typing import BinaryIO
 
-from orchestrator.errors import StorageError
+from orchestrator.errors import Unfinished
 from orchestrator.store.location import Location
+
+UPLOAD_SECONDS = 2.0
 
 
 @contextmanager
@@ -16,21 +20,50 @@ def output_into(log: Location) -> Iterator[None]:
     """Collect what Ray prints. Much of it comes from native code, past `logging` and `sys`."""
 
     def point(targets: list[int]) -> None:
-        for descriptor, stream in enumerate((sys.stdout, sys.stderr), 1):
-            with suppress(OSError):  # A full disk must not keep the terminal from coming back.
-                stream.flush()
+        for descriptor, stream in enumerate((sys.__stdout__, sys.__stderr__), 1):
+            with suppress(OSError, AttributeError):  # A full disk must not keep the terminal away.
+                stream.flush()  # type: ignore[union-attr]
             os.dup2(targets[descriptor - 1], descriptor)
 
-    originals = [os.dup(1), os.dup(2)]
-    with tempfile.TemporaryFile() as file:
+    with ExitStack() as stack:
+        file = stack.enter_context(_kept_current(log))
+        originals = [os.dup(1), os.dup(2)]
+        for descriptor in originals:
+            stack.callback(os.close, descriptor)
         point([file.fileno()] * 2)
+        stack.callback(point, originals)
+        # A notebook's streams do not go through those descriptors.
+        stack.enter_context(redirect_stdout(sys.__stdout__))
+        stack.enter_context(redirect_stderr(sys.__stderr__))
+        yield
+
+
+@contextmanager
+def _kept_current(log: Location) -> Iterator[BinaryIO]:
+    """So that the log outlives a killed driver. An object store gets a copy now and then."""
+    if log.is_local:
+        log.write(b"")
+        with open(log.path, "ab") as file:
+            yield file
+        return
+
+    def upload() -> None:
+        sent, last = -1, False
+        while not last:
+            last = done.wait(UPLOAD_SECONDS)
+            if (size := os.fstat(spool.fileno()).st_size) != sent:
+                with suppress(Unfinished):
+                    log.write(os.pread(spool.fileno(), size, 0))
+                    sent = size
+
+    with tempfile.TemporaryFile() as spool:
+        done, uploader = threading.Event(), threading.Thread(target=upload, daemon=True)
+        uploader.start()
         try:
-            yield
+            yield spool
         finally:
-            point(originals)
-            file.seek(0)
-            with suppress(StorageError):
-                log.write(file.read())
+            done.set()
+            uploader.join()
 
 
 @contextmanager

@@ -4,6 +4,7 @@ import copyreg
 import importlib
 import shutil
 import sys
+from collections.abc import Collection
 from pathlib import Path
 from types import ModuleType
 
@@ -14,12 +15,12 @@ import orchestrator
 from algos.parts.backbones import own_backbones
 from orchestrator.cluster.parcel import reach_of
 from orchestrator.runs.code.imports import follow_imports, is_importable, is_users
-from orchestrator.runs.settings import find_method
 
 
-def send_by_value(space_module: ModuleType) -> None:
+def send_by_value(space_module: ModuleType | None) -> None:
     """Workers get what the space file defines without running the file."""
-    cloudpickle.register_pickle_by_value(space_module)
+    if space_module:
+        cloudpickle.register_pickle_by_value(space_module)
     # A function that mentions `torch` and `classes` drags torch.classes along, and cloudpickle
     # fails on such modules, which have a type of their own.
     names = {id(module): name for name, module in list(sys.modules.items())}
@@ -30,12 +31,14 @@ def send_by_value(space_module: ModuleType) -> None:
             )
 
 
-def stage_code(space_module: ModuleType | None, folder: Path) -> list[str]:
-    """Copy our packages and the user's modules that the space imports; returns their paths."""
+def stage_code(
+    methods: Collection[type], space_module: ModuleType | None, folder: Path
+) -> list[str]:
+    """Copy our packages and the user's modules that the space needs; returns their paths."""
     for package in (algos, orchestrator):
         source = Path(package.__path__[0])
         shutil.copytree(source, folder / source.name, ignore=shutil.ignore_patterns("__pycache__"))
-    for module in _needed(space_module) if space_module else []:
+    for module in _needed(methods, space_module) if methods else []:
         # Only what is imported: a user's package may lie in one folder with data and results.
         file = getattr(module, "__file__", None)
         if file:
@@ -46,12 +49,11 @@ def stage_code(space_module: ModuleType | None, folder: Path) -> list[str]:
     return sorted(str(path) for path in folder.iterdir())
 
 
-def _needed(space_module: ModuleType) -> list[ModuleType]:
+def _needed(methods: Collection[type], space_module: ModuleType | None) -> list[ModuleType]:
     """Import statements do not show a module that came through `importlib`, but its use does."""
-    entries = getattr(getattr(space_module, "space", None), "entries", [])
-    reach = reach_of([find_method(method) for method, _ in entries], own_backbones())
+    reach = reach_of(methods, own_backbones())
     names = {one.__module__ for one in (*reach.digest.classes, *reach.digest.functions)}
     used = [*reach.digest.modules, *filter(None, map(sys.modules.get, names))]
     start = [one for one in used if is_importable(one) and is_users(vars(one), ())]
-    found = follow_imports([space_module, *start], set(), with_parents=True)
+    found = follow_imports([*filter(None, [space_module]), *start], set(), with_parents=True)
     return [module for module in found if module is not space_module]

@@ -12,7 +12,7 @@ from orchestrator.runs.own import name_parts
 from orchestrator.runs.settings import method_name
 from orchestrator.search.domains import is_domain
 from orchestrator.search.draws import Search
-from orchestrator.search.space import Space
+from orchestrator.search.space import Published, Space
 from orchestrator.search.space_file import SHIPPED
 
 # More replay is more compute, so a comparison leaves it alone unless it is asked.
@@ -20,24 +20,27 @@ BUDGETS = ("pairing",)
 
 
 def make_searches(
-    space: Space, overrides: Mapping[str, str], quick: bool, samples: int | None
+    space: Space, forced: Mapping[str, Any], quick: bool, samples: int | None
 ) -> dict[str, Search]:
     """By the name of each part of the sweep. A single method's has no name."""
     if not isinstance(space.method, list | tuple):
-        return {"": Search(space, overrides, quick, samples)}
+        return {"": Search(space, forced, quick, samples)}
     searches, known = {}, set[str]()
     parts = name_parts(method for method, _ in space.entries)
-    for (part, method), (_, own) in zip(parts.items(), space.entries, strict=True):
+    for (part, method), entry in zip(parts.items(), space.entries, strict=True):
         settings = {field.name for field in fields(method.Config)}
         known |= settings
-        alone = _alone(space, method, settings, own)
+        published = isinstance(entry, Published)
         try:
-            searches[part] = Search(alone, _only(settings, overrides), quick, samples)
+            alone = (_held if published else _alone)(space, method, settings, entry[1])
+            searches[part] = Search(alone, _only(settings, forced), quick, samples, published)
         except BadInput as error:
             raise BadInput(f"{part}: {error}") from None
-    for shared in (space.params, overrides, *space.variants, *space.final.settings):
+    for shared in (space.params, forced, *space.variants, *space.final.settings):
         if strangers := [name for name in shared if name not in known]:
             raise unknown("setting", strangers[0], sorted(known))
+    if space.prune and (strangers := [one for one in space.prune.within if one not in known]):
+        raise unknown("setting", strangers[0], sorted(known))
     _check_equal_terms(searches)
     return searches
 
@@ -52,15 +55,27 @@ def _alone(space: Space, method: type, settings: set[str], own: Mapping[str, Any
         method=method,
         params={**_only(settings - decided, usual), **_only(settings, space.params), **own},
         variants=variants,
+        prune=space.prune and replace(space.prune, within=sorted(settings & {*space.prune.within})),
         final=replace(space.final, settings=final_settings),
     )
 
 
+def _held(space: Space, method: type, settings: set[str], own: Mapping[str, Any]) -> Space:
+    """It takes the shared plain values, such as the memory's size, and goes straight to test."""
+    if searched := [name for name, given in own.items() if is_domain(given)]:
+        raise BadInput(f"a Published method is not tuned, so {searched[0]} must be a plain value.")
+    plain = {name: given for name, given in space.params.items() if not is_domain(given)}
+    table = replace(space.final, best=None)
+    space = replace(space, final=table, search="random", prune=None, tune_tasks=None)
+    return _alone(replace(space, params=plain, variants=()), method, settings, own)
+
+
 def _usual_domains(method: type) -> dict[str, Any]:
-    """What the shipped space of the method's name searches."""
-    if method not in METHODS.values():
+    """What the shipped space searches, of the method or of the nearest one that it derives from."""
+    built_in = next((base for base in method.__mro__ if base in METHODS.values()), None)
+    if built_in is None:
         return {}
-    params = runpy.run_path(str(SHIPPED / f"{method_name(method)}.py"))["space"].params
+    params = runpy.run_path(str(SHIPPED / f"{method_name(built_in)}.py"))["space"].params
     return {name: given for name, given in params.items() if is_domain(given)}
 
 
@@ -99,7 +114,8 @@ def _check_equal_terms(searches: Mapping[str, Search]) -> None:
 def _can_be_tuned(search: Search) -> bool:
     """A built-in method with no usual ranges loses nothing by having one trial."""
     built_in = search.method in METHODS.values()
-    return len(search.points) > 1 or not built_in or bool(_usual_domains(search.method))
+    has_ranges = len(search.points) > 1 or not built_in or bool(_usual_domains(search.method))
+    return has_ranges and not search.published
 
 
 def _budget(config: Config) -> str:

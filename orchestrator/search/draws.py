@@ -18,8 +18,8 @@ from orchestrator.runs.settings import (
     make_config,
     method_name,
 )
-from orchestrator.search.domains import Choice, Domain, read_domain
-from orchestrator.search.space import MAX_TRIALS, Space
+from orchestrator.search.domains import Choice, Domain, Interval, read_domain
+from orchestrator.search.space import MAX_TRIALS, Settings, Space
 
 QUICK_TRIALS = 4
 # Of best settings, of seeds, of streams and of class orders.
@@ -27,35 +27,39 @@ QUICK_REPEATS = 2
 # So many draws in a row that were all tried before mean that the space is used up.
 REDRAWS = 2000
 
-Point = dict[str, Any]
-
 
 class Search:
     """A space with the command line applied, checked in full."""
 
     def __init__(
-        self, space: Space, overrides: Mapping[str, str], quick: bool, samples: int | None
+        self,
+        space: Space,
+        forced: Mapping[str, Any] | None = None,
+        quick: bool = False,
+        samples: int | None = None,
+        published: bool = False,
     ) -> None:
-        self._given = overrides, quick, samples
+        """`forced` are the settings of `--set`, which overrule all others."""
+        forced = forced or {}
+        self._given, self.published = (forced, quick, samples, published), published
         self.space = space if samples is None else replace(space, samples=samples)
-        self.final_seeds = space.final.seeds or (space.seed,)
+        most = QUICK_REPEATS if quick else None
+        self.seeds = space.seeds[:most] or (space.seed,)
+        self.final_seeds = space.final.seeds[:most] or self.seeds
         if quick:
-            self.final_seeds = self.final_seeds[:QUICK_REPEATS]
             best = space.final.best and min(space.final.best, QUICK_REPEATS)
             self.space = replace(self.space, final=replace(space.final, best=best))
         self.method = find_method(space.method)
-        self.fixed: Point = {}
+        self.fixed: Settings = {}
         self.domains: dict[str, Domain] = {}
         for name, given in space.params.items():
-            if name not in overrides:
+            if name not in forced:
                 self._add(name, given)
         if quick:
             self._shorten()
-        self.fixed |= {
-            name: check_value(self.method, name, text) for name, text in overrides.items()
-        }
+        self.fixed |= {name: check_value(self.method, name, text) for name, text in forced.items()}
 
-        self.variants = self._read_variants(overrides, quick)
+        self.variants = self._read_variants(forced, quick)
         self.searched = [*self.domains, *self.variants[0]]
         self._grid = {
             name: domain.values
@@ -78,7 +82,9 @@ class Search:
         distinct = {self.config(point): point for point in points}
         self.configs, self.points = list(distinct), list(distinct.values())
         """One per trial. TPE replaces all but the first few as results come in."""
-        self.final_settings = self._read_final_settings(overrides, quick)
+        for name in space.prune.within if space.prune else ():
+            check_name(self.method, name)
+        self.final_settings = self._read_final_settings(forced, quick)
 
     def suited_to(self, image_size: int) -> "Search":
         """The same search, with other defaults where the images' size calls for them."""
@@ -104,13 +110,21 @@ class Search:
         )
 
     @property
+    def planned_repeats(self) -> int:
+        """Runs of trials with the other seeds, if no trial is pruned."""
+        return self.ranks * len(self.points[: self.space.seeds_for_best]) * len(self.seeds[1:])
+
+    @property
+    def log_scaled(self) -> list[str]:
+        return [name for name, one in self.domains.items() if isinstance(one, Interval) and one.log]
+
+    @property
     def max_concurrent(self) -> int:
         """TPE learns only from finished trials, so by default it runs in about four waves."""
-        trials, adaptive = len(self.points), self.space.search == "tpe"
-        usual = max(2, trials // 4) if adaptive else max(trials, self.finals_per_stream)
+        usual = max(2, len(self.points) // 4) if self.space.search == "tpe" else MAX_TRIALS
         return self.space.max_concurrent or usual
 
-    def config(self, point: Point) -> Config:
+    def config(self, point: Settings) -> Config:
         return make_config(self.method, self.fixed | point)
 
     def describe(self) -> dict[str, str]:
@@ -121,12 +135,12 @@ class Search:
             "the search": space.search,
             "pruning": str(space.prune or "off"),
             "the metric": space.metric,
-            "the seed": str(space.seed),
+            "the seed": ", then ".join(map(str, dict.fromkeys([space.seed, self.seeds[0]]))),
             "tune_tasks": str(space.tune_tasks),
             "the list of variants": str(self.variants),
         } | {name: str(value) for name, value in (self.fixed | self.domains).items()}
 
-    def random_point(self, index: int, attempt: int) -> Point:
+    def random_point(self, index: int, attempt: int) -> Settings:
         """Each setting has a draw of its own, so editing one domain leaves the others' alone."""
         point = {}
         for name, domain in self.domains.items():
@@ -149,13 +163,13 @@ class Search:
         else:
             raise BadInput(f"A grid needs a list of values for {name}, such as tune.choice([...]).")
 
-    def _read_variants(self, overrides: Mapping[str, str], quick: bool) -> list[Point]:
+    def _read_variants(self, forced: Mapping[str, Any], quick: bool) -> list[Settings]:
         """All with the same names: a variant that leaves one out gets its usual value."""
         given = [
             {name: check_value(self.method, name, value) for name, value in variant.items()}
             for variant in self.space.variants or [{}]
         ]
-        decided = {*overrides, *(self.method.Config.QUICK_LIMITS if quick else ())}
+        decided = {*forced, *(self.method.Config.QUICK_LIMITS if quick else ())}
         names = [name for variant in given for name in variant if name not in decided]
         if clash := [name for name in names if name in self.domains]:
             raise BadInput(f"{clash[0]} is both searched and set by a variant.")
@@ -164,8 +178,8 @@ class Search:
         filled = [{name: variant.get(name, usual[name]) for name in names} for variant in given]
         return list({tuple(variant.values()): variant for variant in filled}.values())
 
-    def _read_final_settings(self, overrides: Mapping[str, str], quick: bool) -> list[Point]:
-        decided = {*overrides, *(self.method.Config.QUICK_LIMITS if quick else ())}
+    def _read_final_settings(self, forced: Mapping[str, Any], quick: bool) -> list[Settings]:
+        decided = {*forced, *(self.method.Config.QUICK_LIMITS if quick else ())}
         distinct = {}
         for given in self.space.final.settings[: QUICK_REPEATS if quick else None] or [{}]:
             checked = {name: check_value(self.method, name, value) for name, value in given.items()}
@@ -197,7 +211,7 @@ class Search:
             if name not in self.space.params:
                 self.fixed[name] = value
 
-    def _draw_points(self) -> Iterator[Point]:
+    def _draw_points(self) -> Iterator[Settings]:
         tried = set()
         for index in range(self.space.samples):
             draws = (self.random_point(index, attempt) for attempt in range(REDRAWS))

@@ -1,11 +1,13 @@
 """Asynchronous successive halving, counted in tasks. Its rungs are the trials' own records."""
 
+import bisect
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 
 import numpy as np
 
-from orchestrator.search.space import Asha
+from orchestrator.search.space import Asha, Settings
+from orchestrator.store.metrics import measure, merit
 from orchestrator.store.record import Record
 
 UNSOUND = ("diverged", "failed")
@@ -25,11 +27,33 @@ def should_prune(asha: Asha, metric: str, record: Record, others: Iterable[Recor
     if done not in rungs(asha, record.tasks):
         return False
     rivals = [
-        other.score(metric, done)
+        _standing(other, metric, done)
         for other in others
-        if len(other.accuracies) >= done and other.status not in UNSOUND
+        if len(other.accuracies) >= done
+        and other.status not in UNSOUND
+        and league(asha, other.config) == league(asha, record.config)
     ]
-    return _is_behind(asha, sum(score > record.score(metric) for score in rivals), len(rivals) + 1)
+    ours = _standing(record, metric, done)
+    return _is_behind(asha, sum(score > ours for score in rivals), len(rivals) + 1)
+
+
+def league(asha: Asha, settings: Settings) -> Hashable:
+    return tuple(settings[name] for name in asha.within)
+
+
+def tasks_reached(
+    asha: Asha, curves: Sequence[Sequence[float]], leagues: Sequence[Hashable]
+) -> list[int]:
+    """How far trials with these scores after each task would come, one at a time in this order."""
+    seen: dict[tuple[Hashable, int], list[float]] = {}
+    reached = []
+    for curve, among in zip(curves, leagues, strict=True):
+        for task in [*rungs(asha, len(curve)), len(curve)]:
+            bisect.insort(field := seen.setdefault((among, task), []), curve[task - 1])
+            if _is_behind(asha, len(field) - bisect.bisect(field, curve[task - 1]), len(field)):
+                break
+        reached.append(task)
+    return reached
 
 
 def review(asha: Asha, metric: str, records: Sequence[Record]) -> Iterator[tuple[Record, str]]:
@@ -38,9 +62,11 @@ def review(asha: Asha, metric: str, records: Sequence[Record]) -> Iterator[tuple
     The records are in the order drawn. A verdict also stands if the sound trials drawn earlier
     justify it, so that a relaunch undoes none that an unbroken sweep would keep.
     """
-    for rung in sorted({len(one.accuracies) for one in records if one.status == "pruned"}):
-        reached = [one for one in records if len(one.accuracies) >= rung]
-        scores = np.array([one.score(metric, rung) for one in reached])
+    pruned = [one for one in records if one.status == "pruned"]
+    for rung, among in dict.fromkeys((len(o.accuracies), league(asha, o.config)) for o in pruned):
+        rivals = (one for one in records if league(asha, one.config) == among)
+        reached = [one for one in rivals if len(one.accuracies) >= rung]
+        scores = np.array([_standing(one, metric, rung) for one in reached])
         sound = np.array([one.status not in UNSOUND for one in reached])
         running = np.array([one.status == "running" for one in reached])
         for index, record in enumerate(reached):
@@ -49,12 +75,16 @@ def review(asha: Asha, metric: str, records: Sequence[Record]) -> Iterator[tuple
             ahead = scores > scores[index]
             displaced = (ahead & ~sound).any() or not ahead.any()
             if displaced and not any(
-                _is_behind(asha, (ahead & sound)[:among].sum(), sound[:among].sum())
-                for among in (index + 1, len(reached))
+                _is_behind(asha, (ahead & sound)[:first].sum(), sound[:first].sum())
+                for first in (index + 1, len(reached))
             ):
                 yield record, "void"
             else:
                 yield record, "open" if (ahead & running).any() else "settled"
+
+
+def _standing(record: Record, metric: str, tasks: int) -> float:
+    return merit(metric, measure(record, metric, tasks))
 
 
 def _is_behind(asha: Asha, ahead: int, field: int) -> bool:

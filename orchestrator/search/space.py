@@ -1,12 +1,15 @@
 """What a space file declares."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from orchestrator.errors import BadInput, is_number, unknown, whole_number
-from orchestrator.store.record import METRICS
+from orchestrator.store.metrics import RANKING
 from orchestrator.streams.longtail import MAX_CLASSES, LongTail
+
+if TYPE_CHECKING:
+    from orchestrator.results import Results
 
 MAX_TRIALS = 10_000
 MAX_REPEATS = 100
@@ -16,6 +19,14 @@ MAX_METHODS = 100
 LEAST_STALL_SECONDS = 10
 
 Method = str | type
+Settings = dict[str, Any]
+
+
+class Published(NamedTuple):
+    """In a comparison: a method at its defaults and these values, not tuned, and marked so."""
+
+    method: Method
+    params: Mapping[str, Any] = {}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,11 +37,21 @@ class Asha:
     """The first rung comes after this many tasks."""
     reduction: int = 3
     """One trial in this many goes on, and each rung is this many times later than the last."""
+    within: Sequence[str] = ()
+    """Trials are rivals only if they agree in these settings, such as the amount of replay."""
 
     def __post_init__(self) -> None:
         # One task tells nothing about forgetting, and TaE's settings do not act on it at all.
         for name in ("first_rung", "reduction"):
             object.__setattr__(self, name, whole_number(name, getattr(self, name), 2, MAX_CLASSES))
+        within = [self.within] if isinstance(self.within, str) else self.within
+        if not (isinstance(within, list | tuple) and all(isinstance(one, str) for one in within)):
+            raise BadInput(f"within must list the names of settings, not {self.within!r}.")
+        object.__setattr__(self, "within", tuple(within))
+
+    def __str__(self) -> str:
+        """Stored sweeps know their search by these words."""
+        return repr(self).replace(", within=()", "")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,7 +61,7 @@ class Final:
     best: int | None = 1
     """How many of the best settings. None makes a table: every setting, and no search."""
     seeds: Sequence[int] = ()
-    """By default, the space's seed."""
+    """By default, the space's."""
     streams: Sequence[LongTail] = ()
     """By default, the space's stream."""
     order_seeds: Sequence[int] = ()
@@ -52,22 +73,16 @@ class Final:
         _check_dictionaries("settings", self.settings)
         if self.best is not None:
             object.__setattr__(self, "best", whole_number("best", self.best, 1, MAX_TRIALS))
-        for name in ("seeds", "streams", "order_seeds"):
-            values = getattr(self, name)
-            if not isinstance(values, list | tuple | range) or len(values) > MAX_REPEATS:
-                raise BadInput(f"{name} must be a list of at most {MAX_REPEATS}, not {values!r}.")
-            if name != "streams":
-                values = [whole_number(f"Each of {name}", one, 0, 2**32 - 1) for one in values]
-            elif not all(isinstance(one, LongTail) for one in values):
-                raise BadInput(f"streams must hold LongTail(...) objects, not {values!r}.")
-            object.__setattr__(self, name, tuple(dict.fromkeys(values)))
+        for name in ("seeds", "order_seeds"):
+            object.__setattr__(self, name, _seeds(name, getattr(self, name)))
+        object.__setattr__(self, "streams", _listed("streams", self.streams, _stream))
 
 
 @dataclass(frozen=True, kw_only=True)
 class Space:
     method: Method | Sequence[Method | tuple[Method, Mapping[str, Any]]]
     """A method's name, or a `Learner` class of your own. A list of them is a comparison, in which
-    each may come with params of its own."""
+    each may come with params of its own, or be `Published`."""
     stream: LongTail
     params: Mapping[str, Any] = field(default_factory=dict)
     """Config fields: a Ray Tune domain is searched, and a plain value is fixed."""
@@ -85,6 +100,12 @@ class Space:
     final: Final = field(default_factory=Final)
     seed: int = 0
     """Seeds the draws, and every trial's training."""
+    seeds: Sequence[int] = ()
+    """Train each trial with these in place of `seed`, and rank it on the mean."""
+    seeds_for_best: int | None = None
+    """Only so many trials, the best with the first of `seeds`, are run with the others."""
+    names: Mapping[str, str] = field(default_factory=dict)
+    """What tables and figures call each method."""
     gpus_per_trial: float | Literal["auto"] | None = None
     """A fraction of one GPU, 0 for the CPU, or `auto` to measure it. By default a quarter, if
     there is any GPU."""
@@ -111,12 +132,14 @@ class Space:
         _check_dictionaries("variants", self.variants)
         if not 1 <= len(self.entries) <= MAX_METHODS:
             raise BadInput(f"A comparison lists from 1 to {MAX_METHODS} methods.")
+        if isinstance(self.method, Published):
+            raise BadInput("Published belongs in a list of methods. Alone, use Final(best=None).")
         for entry in self.entries:
             if len(entry) != 2 or not isinstance(entry[1], Mapping):
                 raise BadInput(f"List a method, or a (method, params) pair, not {entry!r}.")
         if not isinstance(self.callbacks, list | tuple):
             raise BadInput(f"callbacks must be a list, not {self.callbacks!r}.")
-        for name, choices in (("search", SEARCHES), ("metric", METRICS)):
+        for name, choices in (("search", SEARCHES), ("metric", list(RANKING))):
             if getattr(self, name) not in choices:
                 raise unknown(name, getattr(self, name), choices)
         for name, low, high in (
@@ -125,9 +148,19 @@ class Space:
             ("cpus_per_trial", 1, 100_000),
             ("max_concurrent", 1, MAX_TRIALS),
             ("tune_tasks", 1, MAX_CLASSES),
+            ("seeds_for_best", 1, MAX_TRIALS),
         ):
-            if getattr(self, name) is not None or name not in ("max_concurrent", "tune_tasks"):
+            if getattr(self, name) is not None or name in ("samples", "seed", "cpus_per_trial"):
                 object.__setattr__(self, name, whole_number(name, getattr(self, name), low, high))
+        object.__setattr__(self, "seeds", _seeds("seeds", self.seeds))
+        if self.seeds_for_best and len(self.seeds) < 2:
+            raise BadInput("seeds_for_best needs two or more seeds, as in seeds=[0, 1, 2].")
+        if (self.seeds_for_best or MAX_TRIALS) < (self.final.best or 0):
+            raise BadInput("seeds_for_best must be at least Final's best, which is chosen of them.")
+        if not isinstance(self.names, Mapping) or not all(
+            isinstance(text, str) for pair in self.names.items() for text in pair
+        ):
+            raise BadInput(f"names must be a dictionary of texts, not {self.names!r}.")
         if not (is_number(self.stall_seconds) and self.stall_seconds >= LEAST_STALL_SECONDS):
             raise BadInput(
                 f"stall_seconds must be at least {LEAST_STALL_SECONDS}, not {self.stall_seconds!r}."
@@ -144,7 +177,34 @@ class Space:
     def entries(self) -> list[tuple[Any, Any]]:
         """Each method, and the params that are its own."""
         listed = self.method if isinstance(self.method, list | tuple) else [self.method]
-        return [tuple(one) if isinstance(one, list | tuple) else (one, {}) for one in listed]
+        pairs = [tuple(one) if isinstance(one, list) else one for one in listed]
+        return [one if isinstance(one, tuple) else (one, {}) for one in pairs]
+
+    def run(self, **options: Any) -> "Results":
+        """Launch or resume the sweep. The options are the command's: `out=`, `quick=True`,
+        `set={"epochs": 5}` and so on.
+
+        Raises `BadInput`, `Unfinished`, or `KeyboardInterrupt` once the trials have saved.
+        """
+        from orchestrator.sweep.call import run_space
+
+        return run_space(self, options)
+
+
+def _seeds(name: str, given: object) -> tuple[int, ...]:
+    return _listed(name, given, lambda one: whole_number(f"Each of {name}", one, 0, 2**32 - 1))
+
+
+def _stream(given: object) -> LongTail:
+    if not isinstance(given, LongTail):
+        raise BadInput(f"streams must hold LongTail(...) objects, not {given!r}.")
+    return given
+
+
+def _listed(name: str, given: object, check: Callable[[Any], Any]) -> tuple[Any, ...]:
+    if not isinstance(given, list | tuple | range) or len(given) > MAX_REPEATS:
+        raise BadInput(f"{name} must be a list of at most {MAX_REPEATS}, not {given!r}.")
+    return tuple(dict.fromkeys(map(check, given)))
 
 
 def _check_dictionaries(name: str, given: object) -> None:

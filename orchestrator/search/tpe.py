@@ -1,6 +1,7 @@
 """Optuna's TPE, rebuilt from our records for every draw, so it has no state to lose."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution
@@ -9,14 +10,16 @@ from optuna.trial import FrozenTrial, TrialState, create_trial
 from orchestrator.errors import BadInput
 from orchestrator.runs.settings import check_value
 from orchestrator.search.domains import Choice, Domain
-from orchestrator.search.draws import Point, Search
+from orchestrator.search.draws import Search
+from orchestrator.search.space import Settings
+from orchestrator.store.metrics import measure, merit
 from orchestrator.store.record import Record, short_hash
 
 RANDOM_START = 5
 ASKS = 20
 
 
-def suggest(search: Search, history: Sequence[tuple[Point, Record | None]]) -> Point:
+def suggest(search: Search, history: Sequence[tuple[Settings, Record | None]]) -> Settings:
     """The next point, given every point so far and what is known of it."""
     tried = [point for point, _ in history]
     distributions = {name: _distribution(domain) for name, domain in search.domains.items()}
@@ -44,7 +47,7 @@ def _distribution(domain: Domain) -> BaseDistribution:
     return FloatDistribution(domain.low, domain.ceiling, log=domain.log)
 
 
-def _runnable(search: Search, asked: Point) -> Point | None:
+def _runnable(search: Search, asked: Settings) -> Settings | None:
     try:
         point = {
             name: asked[name]
@@ -59,16 +62,13 @@ def _runnable(search: Search, asked: Point) -> Point | None:
 
 
 def _as_trial(
-    point: Point, record: Record, distributions: dict[str, BaseDistribution], metric: str
+    point: Settings, record: Record, distributions: dict[str, BaseDistribution], metric: str
 ) -> FrozenTrial:
+    value = None if record.status == "diverged" else measure(record, metric, len(record.accuracies))
+    trial = partial(create_trial, params=point, distributions=distributions)
+    if value is None:  # Pruned with no score ranks below everything else.
+        return trial(state=TrialState.PRUNED)
     if record.status == "pruned":
-        reached = {len(record.accuracies): record.score(metric)}
-        return create_trial(
-            params=point,
-            distributions=distributions,
-            state=TrialState.PRUNED,
-            intermediate_values=reached,
-        )
-    if record.status == "diverged":  # Pruned with no score ranks below everything else.
-        return create_trial(params=point, distributions=distributions, state=TrialState.PRUNED)
-    return create_trial(params=point, distributions=distributions, value=record.score(metric))
+        reached = {len(record.accuracies): merit(metric, value)}
+        return trial(state=TrialState.PRUNED, intermediate_values=reached)
+    return trial(value=merit(metric, value))

@@ -1,1 +1,1 @@
-"""Many runs: what to try, where to run it, and which one wins."""
+"""One launch: the plan of runs, their queue, the Tuner, the trainable and the display."""

@@ -20,8 +20,10 @@ LOG_SECONDS = 60
 
 class Display:
     def __init__(self) -> None:
-        # A descriptor of its own, because standard output goes to a file while Ray runs.
-        file = os.fdopen(os.dup(1), "w", encoding=sys.stdout.encoding, errors="replace")
+        file = sys.stdout
+        if sys.__stdout__ == file:  # Its descriptor goes to a file while Ray runs.
+            file.flush()
+            file = os.fdopen(os.dup(1), "w", encoding=file.encoding, errors="replace")
         self._console: Console = make_console(file)
         self._live: Live | None = None
         self._logged_at = time.monotonic()

@@ -7,15 +7,16 @@ import math
 import signal
 import socket
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Final
 
 import ray
 import torch
 from ray import tune
 
+from algos.learner import Learner
 from orchestrator.cluster.parcel import Parcel
 from orchestrator.cluster.resources import Share
 from orchestrator.errors import BadInput, StorageError, Superseded
@@ -23,11 +24,12 @@ from orchestrator.runs.device import choose_device
 from orchestrator.runs.features import FEATURES
 from orchestrator.runs.run import Run, RunOptions
 from orchestrator.runs.spec import RunSpec
+from orchestrator.runs.starts import Starts
 from orchestrator.stopping import Interrupted
 from orchestrator.store.location import Location
-from orchestrator.store.sweep_folder import DriverState, run_folder
+from orchestrator.store.record import Record
+from orchestrator.store.sweep_folder import STARTS, DriverState, run_folder
 from orchestrator.streams.stream import RunData
-from orchestrator.sweep.dispatcher import Outcome
 from orchestrator.sweep.tensorboard import log_latest_task
 
 POLL_SECONDS = 1.0
@@ -35,28 +37,33 @@ POLL_SECONDS = 1.0
 VISIBILITY_SECONDS = 10.0
 
 
+class Outcome:
+    """How a worker's step ended. Plain text, which every Tune callback can log."""
+
+    TASK_DONE: Final = "task done"
+    FINISHED: Final = "finished"
+    FAILED: Final = "failed"
+    OUT_OF_MEMORY: Final = "out of memory"
+    INTERRUPTED: Final = "interrupted"
+    CANNOT_SAVE: Final = "cannot save"
+    REFUSED: Final = "refused"
+
+
 @dataclass(frozen=True, kw_only=True)
 class Assignment:
-    """What all trials of one `Tuner` have in common."""
+    """What all runs of one `Tuner` have in common."""
 
-    templates: Mapping[str, RunSpec]
-    """One for each part of the sweep. Each trial replaces the config and the seed."""
-    split: str
+    methods: Mapping[str, type[Learner]]
+    """By part. They travel once, with the user's live code."""
     out: Location
     token: str
     share: Share
     save_seconds: float
 
 
-Codes = Mapping[str, Mapping[str, dict[str, str]]]
-"""A run's code hashes, by its part and its backbone."""
-
-
 class RunTrainable(tune.Trainable):
-    def setup(  # type: ignore[override]
-        self, config: dict[str, Any], parcel: Parcel[Assignment], codes: Codes, data: RunData
-    ) -> None:
-        self._parcel, self._codes, self._data = parcel, codes, data
+    def setup(self, config: dict[str, Any], parcel: Parcel[Assignment]) -> None:  # type: ignore[override]
+        self._parcel = parcel
         signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])  # Inherited from our own Ray.
         # The first optimiser takes seconds to import its parts, which would pass for a slow step.
         torch.optim.SGD([torch.zeros(1)])
@@ -70,7 +77,15 @@ class RunTrainable(tune.Trainable):
         torch.set_num_threads(assignment.share.cpus)
         return assignment
 
+    def take(self, blank: Record, data: RunData, starts: Collection[str]) -> None:
+        """Before the first step. Tune's config is for what callbacks should see.
+
+        The data is one copy in the object store, which the runs on a node map read-only.
+        """
+        self._job: tuple[Record, RunData, Collection[str]] = blank, data, starts
+
     def reset_config(self, new_config: dict[str, Any]) -> bool:
+        vars(self).pop("_job", None)
         self._run, self._terminated, self._polled_at = None, False, -math.inf
         if torch.cuda.is_initialized():  # Hand the last trial's memory back to the neighbours.
             gc.collect()
@@ -120,10 +135,8 @@ class RunTrainable(tune.Trainable):
     def _open(self) -> Run:
         assignment = self._assignment
         self._check_storage()
-        template = assignment.templates[part := self.config["part"]]
-        config = template.method.Config(**self.config["settings"])
-        code = self._codes[part][config.backbone]
-        spec = replace(template, config=config, seed=self.config["seed"], code=code)
+        blank, data, starts = self._job
+        spec = RunSpec.of(blank, assignment.methods[self.config["part"]])
         options = RunOptions(
             device=_device(assignment.share),
             gpu=",".join(map(str, ray.get_gpu_ids())) or None,
@@ -132,8 +145,9 @@ class RunTrainable(tune.Trainable):
             should_stop=self._should_stop,
             after_task=log_latest_task,
             features=assignment.out / FEATURES,
+            starts=Starts(assignment.out / STARTS, starts),
         )
-        return Run(spec, self._data, assignment.out / run_folder(spec.split) / spec.id, options)
+        return Run(spec, data, assignment.out / run_folder(spec.split) / spec.id, options)
 
     def _check_storage(self) -> None:
         out, deadline = self._assignment.out, time.monotonic() + VISIBILITY_SECONDS

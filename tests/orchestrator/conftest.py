@@ -11,6 +11,7 @@ from moto.server import ThreadedMotoServer
 from algos.parts.backbones import BACKBONES
 from orchestrator import LongTail
 from orchestrator.runs import device
+from orchestrator.runs.pace import Pace
 from orchestrator.store.location import Location
 from orchestrator.streams.draft import Drafter
 from orchestrator.streams.writer import build_stream
@@ -32,6 +33,17 @@ def _commands_on_the_cpu_and_none_left(monkeypatch):
     yield
     for command in Command.started:
         command.kill_tree()
+
+
+@pytest.fixture(autouse=True)
+def _no_rehearsal(request, monkeypatch):
+    """A dry run's takes seconds."""
+    if {"launch", "dry_run"} & {*request.fixturenames}:
+        free = {0: 0.0}
+        monkeypatch.setattr(
+            "orchestrator.sweep.estimate.measure_pace",
+            lambda *_: Pace(free, free, free, free, False),
+        )
 
 
 @pytest.fixture(scope="session")

@@ -21,7 +21,7 @@ from orchestrator.store import locks, outages
 from orchestrator.store.location import Location
 from orchestrator.store.parts import Part
 from orchestrator.store.run_folder import checkpoint_names
-from orchestrator.sweep.execution import again_after_outage
+from orchestrator.sweep.workers import again_after_outage
 from tests.support.commands import Command, spied_steps, wait_until, write_space
 from tests.support.runs import finish, start
 from tests.support.seaweed import Seaweed

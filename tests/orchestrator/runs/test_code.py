@@ -74,7 +74,7 @@ def test_a_method_depends_on_its_parts_and_the_engine_but_on_no_other_method():
 
 
 def test_workers_get_the_imported_modules_and_no_data(project, tmp_path):
-    stage_code(project, tmp_path / "staged")
+    stage_code([METHODS["er"]], project, tmp_path / "staged")
     staged = {str(file.relative_to(tmp_path / "staged")) for file in tmp_path.glob("staged/**/*.*")}
     users = {name for name in staged if not name.startswith(("algos/", "orchestrator/"))}
     assert users == set(FILES) - {"method.py", "mine/data.bin"}

@@ -1,7 +1,7 @@
 """Machines with and without a usable GPU, made of a stand-in nvidia-smi and a patched torch."""
 
 import os
-from types import SimpleNamespace
+from dataclasses import replace
 
 import pytest
 import torch
@@ -120,8 +120,7 @@ def test_a_failing_driver_matters_only_with_a_card_that_we_may_use(nvidia_smi, t
 
 def resources(**options):
     space = Space(method="er", stream=LongTail("digits"), **options)
-    search = SimpleNamespace(space=space, max_concurrent=1)
-    return describe_resources(SimpleNamespace(search=search, searches={"": search}, address=None))
+    return describe_resources(replace(space, max_concurrent=1), address=None)
 
 
 def test_a_sweep_that_asks_for_no_gpu_is_not_refused(machine):

@@ -37,6 +37,12 @@ def launch(tmp_path, monkeypatch):
         (space(method="tea"), [], "Did you mean 'tae'"),
         (space("params={'gama2': tune.uniform(0, 1)}"), [], "Did you mean 'gamma2'"),
         (space(), ["--set", "epoch=3"], "Did you mean 'epochs'"),
+        (space("seeds=3"), [], "seeds must be a list"),
+        (space("seeds_for_best=2"), [], "needs two or more seeds"),
+        (space("names={'tea': 'TaE'}"), [], "Did you mean 'tae'"),
+        (space("prune=Asha(within='pairing')"), [], "Unknown tae setting 'pairing'"),
+        (space("metric='forgetting', tune_tasks=1"), [], "needs two tasks or more"),
+        (space(), ["--reuse", "nowhere"], "nowhere is neither"),
         (space("sample=3"), [], "line 3.*Did you mean 'samples'"),
         (space(stream="'digits', task=3"), [], "line 3.*Did you mean 'tasks'"),
         (space("params={'p': tune.uniform(0.5, 1.0001)}"), [], "at most 1, not 1.0001"),
@@ -96,8 +102,8 @@ def test_a_dry_run_counts_steps_and_writes_nothing(launch, tmp_path, capfd):
     windows_saved = b"\xef\xbb\xbf" + text.replace("\n", "\r\n").encode()
     assert launch(windows_saved, "--dry-run") == 0
     output = capfd.readouterr().out
-    # Two tasks of five classes with 130 − 13 images each: 2 × (6 + 59) steps.
-    assert "Steps: 130 in all" in output and "10 classes in 2 tasks" in output
+    # Two tasks of five classes with 130 − 13 images each: 2 × (6 + 59) steps, and a final run's 14.
+    assert "Steps: 144 in all" in output and "10 classes in 2 tasks" in output
     assert "No GPU was found" in output
     assert [file.name for file in tmp_path.iterdir()] == ["s.py"]
 

@@ -37,7 +37,7 @@ from tests.support.commands import (
     wait_until,
     write_space,
 )
-from tests.support.sweeps import finish, open_ledger
+from tests.support.sweeps import finish, only, open_sweep
 
 STORE = 100 * 2**20
 
@@ -190,11 +190,11 @@ def test_a_lost_node_and_a_wiped_disk_cost_nothing_on_s3(
     steps = spied_steps(tmp_path)
 
     space = load_space_file(str(tmp_path / "second/spaces/space.py")).space
-    finish(unbroken := open_ledger(tmp_path / "unbroken", space, digits), digits)
+    finish(unbroken := open_sweep(tmp_path / "unbroken", space, digits), digits)
     (results,) = Part.read(Location.of(out))
     assert results.complete
     assert [row.record.weights_sha256 for row in results.trials] == [
-        trial.record.weights_sha256 for trial in unbroken.trials
+        trial.record.weights_sha256 for trial in only(unbroken).trials
     ]
     counts = [
         digits.manifest.trained_counts(split)[0] for split in ("validation", "validation", "test")

@@ -24,7 +24,7 @@ from tests.support.commands import (
     wait_until,
     write_space,
 )
-from tests.support.sweeps import finish, open_ledger
+from tests.support.sweeps import finish, only, open_sweep
 
 
 def gone(processes):
@@ -137,7 +137,7 @@ def test_a_sweep_survives_every_way_of_being_stopped(tmp_path, digits):
     )
     Command(tmp_path, "tune", *arguments).finish()
 
-    unbroken = open_ledger(tmp_path / "unbroken", load_space_file(str(space)).space, digits)
+    unbroken = open_sweep(tmp_path / "unbroken", load_space_file(str(space)).space, digits)
     finish(unbroken, digits)
 
     def results(sweep):
@@ -146,7 +146,7 @@ def test_a_sweep_survives_every_way_of_being_stopped(tmp_path, digits):
 
     assert results(out) == results(tmp_path / "unbroken")
     assert {status for status, *_ in results(out).values()} == {"completed", "pruned"}
-    assert list(records(out, "final")) == [unbroken.choose_finals()[0].id]
+    assert list(records(out, "final")) == [only(unbroken).finals[0].id]
     assert not list(out.glob("trials/*/checkpoints/*"))
 
     events = []

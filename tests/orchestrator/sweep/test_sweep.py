@@ -10,15 +10,14 @@ from hypothesis import strategies as st
 from ray import tune
 
 from orchestrator import Asha, Final, LongTail, Space
-from orchestrator.runs.run import Run, RunOptions
 from orchestrator.search.draws import Search
-from orchestrator.search.pruning import review, rungs, should_prune
+from orchestrator.search.pruning import review, rungs, should_prune, tasks_reached
 from orchestrator.search.tpe import suggest
-from orchestrator.streams.stream import RunData, Stream
-from orchestrator.sweep import ledger as ledger_module
+from orchestrator.streams.stream import Stream
+from orchestrator.sweep import sweep as sweep_module
 from tests.support.properties import seeded
 from tests.support.records import make_record
-from tests.support.sweeps import finish, open_ledger, outcome, play
+from tests.support.sweeps import finish, only, open_sweep, outcome, play, start, trials_left
 from tests.support.toy import Toy
 
 SPACE = Space(
@@ -54,6 +53,29 @@ def test_one_in_three_goes_on(ours, rivals, metric, pruned):
     assert should_prune(Asha(), metric, scored(*ours), [scored(*one) for one in rivals]) == pruned
 
 
+def test_a_trial_is_judged_only_beside_its_like():
+    ours, ahead, alike = scored(0, 50), scored(0, 60), scored(0, 40)
+    ahead.config["pairing"] = 10
+    assert should_prune(Asha(), "final_accuracy", ours, [ahead, alike])
+    assert not should_prune(Asha(within="pairing"), "final_accuracy", ours, [ahead, alike])
+    assert str(Asha()) == "Asha(first_rung=2, reduction=3)"  # As stored sweeps have it.
+
+
+@seeded
+@given(st.lists(st.lists(st.integers(0, 9), min_size=9, max_size=9), min_size=1), st.integers(1, 3))
+def test_a_replay_prunes_as_a_sweep_does(curves, leagues):
+    asha, records = Asha(reduction=2, within="pairing"), []
+    for index, curve in enumerate(curves):
+        (record := scored()).config["pairing"] = index % leagues
+        for score in curve:
+            record.accuracies.append(score)
+            if len(record.accuracies) < 9 and should_prune(asha, "final_accuracy", record, records):
+                break
+        records.append(record)
+    replayed = tasks_reached(asha, curves, [one.config["pairing"] for one in records])
+    assert replayed == [len(record.accuracies) for record in records]
+
+
 def test_tpe_closes_in_on_an_optimum():
     params = {
         "lr": tune.loguniform(1e-4, 1),
@@ -75,77 +97,79 @@ def test_tpe_closes_in_on_an_optimum():
 @pytest.mark.parametrize("kind", ["random", "tpe"])
 def test_an_interrupted_sweep_draws_and_prunes_as_an_unbroken_one(digits, tmp_path, kind):
     space = replace(SPACE, search=kind, samples=8, prune=Asha(reduction=2))
-    unbroken = open_ledger(tmp_path / "unbroken", space, digits)
+    unbroken = open_sweep(tmp_path / "unbroken", space, digits)
     finish(unbroken, digits)
     for launch in itertools.count():
-        broken = open_ledger(tmp_path / "broken", space, digits)
-        if not broken.unfinished:
+        broken = open_sweep(tmp_path / "broken", space, digits)
+        if not trials_left(broken):
             break
         list(itertools.islice(play(broken, digits), 1 + launch % 2))
     assert outcome(broken) == outcome(unbroken) and launch > 10
-    assert {trial.record.status for trial in broken.trials} == {"completed", "pruned"}
-    assert broken.finals[0].id == unbroken.choose_finals()[0].id
-    assert ([trial.point for trial in broken.trials] == broken.search.points) == (kind == "random")
+    assert {trial.record.status for trial in only(broken).trials} == {"completed", "pruned"}
+    assert only(broken).finals[0].id == only(unbroken).finals[0].id
+    assert (
+        [trial.point for trial in only(broken).trials] == broken.request.searches[""].points
+    ) == (kind == "random")
 
 
 @pytest.mark.parametrize("kind", ["random", "tpe"])
 def test_raising_samples_adds_trials_and_keeps_the_rest(digits, tmp_path, kind):
     space = replace(SPACE, search=kind)
-    assert finish(open_ledger(tmp_path, space, digits), digits) == 10
-    assert finish(open_ledger(tmp_path, replace(space, samples=3), digits), digits) == 5
-    assert finish(open_ledger(tmp_path, space, digits), digits) == 0
+    assert finish(open_sweep(tmp_path, space, digits), digits) == 10
+    assert finish(open_sweep(tmp_path, replace(space, samples=3), digits), digits) == 5
+    assert finish(open_sweep(tmp_path, space, digits), digits) == 0
 
 
 def test_an_edited_space_reuses_what_is_identical_and_says_what_differs(digits, tmp_path):
     def grid(*rates):
         return replace(SPACE, params={"lr": tune.grid_search(list(rates))})
 
-    finish(open_ledger(tmp_path, grid(0.1, 0.2), digits), digits)
-    ledger = open_ledger(tmp_path, grid(0.2, 0.3), digits, said=(said := []))
-    assert finish(ledger, digits) == 5
-    assert [trial.record.config["lr"] for trial in ledger.trials] == [0.2, 0.3]
+    finish(open_sweep(tmp_path, grid(0.1, 0.2), digits), digits)
+    sweep = open_sweep(tmp_path, grid(0.2, 0.3), digits, said=(said := []))
+    assert finish(sweep, digits) == 5
+    assert [trial.record.config["lr"] for trial in only(sweep).trials] == [0.2, 0.3]
     assert "lr was each of 0.1, 0.2 and is now each of 0.2, 0.3" in said[0]
     assert "no longer in the sweep (their files stay): 1" in said[1]
 
 
 def test_a_table_scores_every_setting_and_searches_nothing(digits, tmp_path):
-    ledger = open_ledger(tmp_path, replace(SPACE, final=Final(best=None, seeds=[3, 4])), digits)
-    assert (ledger.trials, ledger.unfinished) == ([], 0)
-    assert [(final.point, final.spec.seed, final.spec.split) for final in ledger.finals] == [
-        (point, seed, "test") for point in ledger.search.points for seed in (3, 4)
+    sweep = open_sweep(tmp_path, replace(SPACE, final=Final(best=None, seeds=[3, 4])), digits)
+    assert (only(sweep).trials, trials_left(sweep)) == ([], 0)
+    assert [(final.point, final.spec.seed, final.spec.split) for final in only(sweep).finals] == [
+        (point, seed, "test") for point in sweep.request.searches[""].points for seed in (3, 4)
     ]
 
 
 def test_other_data_shares_no_trial(digits, tmp_path):
-    finish(open_ledger(tmp_path, SPACE, digits), digits)
+    finish(open_sweep(tmp_path, SPACE, digits), digits)
     other = Stream(digits.location, replace(digits.manifest, fingerprint="other"))
-    ledger = open_ledger(tmp_path, SPACE, other, said=(said := []))
-    assert ledger.unfinished == 2 and "fingerprint" in said[0]
+    sweep = open_sweep(tmp_path, SPACE, other, said=(said := []))
+    assert trials_left(sweep) == 2 and "fingerprint" in said[0]
 
 
 def test_changed_code_starts_again_and_loses_nothing(digits, anywhere, monkeypatch):
     def launch(code, **options):
-        monkeypatch.setattr(ledger_module, "source_hashes", lambda *_: {"toy": code})
-        return open_ledger(str(anywhere), replace(SPACE, samples=1), digits, **options)
+        monkeypatch.setattr(sweep_module, "source_hashes", lambda *_: {"toy": code})
+        return open_sweep(str(anywhere), replace(SPACE, samples=1), digits, **options)
 
     finish(launch("a"), digits)
     edited = launch("b", said=(said := []))
-    assert edited.unfinished == 1 and "the code changed (toy)" in said[0]
+    assert trials_left(edited) == 1 and "the code changed (toy)" in said[0]
     next(play(edited, digits))
-    assert launch("a").unfinished == 0
-    assert launch("b").trials[0].record.accuracies == edited.trials[0].record.accuracies
-    assert launch("b", accept=True).unfinished == 0
+    assert trials_left(launch("a")) == 0
+    assert only(launch("b")).trials[0].record.accuracies == only(edited).trials[0].record.accuracies
+    assert trials_left(launch("b", accept_changed_code=True)) == 0
     remembered = launch("b")
-    assert remembered.unfinished == 0 and "earlier code" in remembered.results().caveats()[0]
-    assert launch("c").unfinished == 1
+    assert trials_left(remembered) == 0 and "earlier code" in only(remembered).caveats()[0]
+    assert trials_left(launch("c")) == 1
 
 
 def test_a_verdict_binds_only_the_search_that_gave_it(digits, tmp_path):
     space = replace(SPACE, params={"lr": tune.grid_search([0.3, 1e-6])}, prune=Asha())
-    finish(pruning := open_ledger(tmp_path, space, digits), digits)
-    assert pruning.trials[1].record.status == "pruned"
-    finish(plain := open_ledger(tmp_path, replace(space, prune=None), digits), digits)
-    assert plain.trials[1].record.status == "completed"
+    finish(pruning := open_sweep(tmp_path, space, digits), digits)
+    assert only(pruning).trials[1].record.status == "pruned"
+    finish(plain := open_sweep(tmp_path, replace(space, prune=None), digits), digits)
+    assert only(plain).trials[1].record.status == "completed"
 
 
 @seeded
@@ -174,28 +198,30 @@ def test_a_sound_trial_completes_whatever_the_others_do(curves, data):
 def test_those_whom_a_leader_displaced_go_on_when_it_falls(digits, tmp_path, fault, relaunch):
     variants = [{"lr": 0.3, "fault": fault, "faulty_task": 3}, {"lr": 1e-6}]
     space = replace(SPACE, params={}, variants=variants, prune=Asha())
-    ledger = open_ledger(tmp_path, space, digits, said=(said := []))
-    data = RunData.scored_on("validation", digits.shards)
+    sweep = open_sweep(tmp_path, space, digits, said=(said := []))
 
     def advance(trial, tasks):
-        run = Run(trial.spec, data, trial.location, RunOptions(device="cpu", save_seconds=60))
+        run = start(sweep, trial, digits)
         for _ in range(tasks):
             run.advance()
         trial.refresh()
 
-    leader, other = ledger.trials
+    leader, other = sweep.take(), sweep.take()
     advance(leader, 2)
     advance(other, 2)
-    assert ledger.prune_if_behind(other) and not ledger.reopen_displaced()
+    assert not sweep.goes_on(other)
+    sweep.ended(other)
+    assert sweep.take() is None
     advance(leader, 2)
     if relaunch:
-        ledger = open_ledger(tmp_path, space, digits, said=said)
+        sweep = open_sweep(tmp_path, space, digits, said=said)
     else:
-        assert ledger.reopen_displaced() == [other]
+        sweep.ended(leader)
+        assert [*sweep.queue] == [other]
     assert "trial 2 goes on" in said[0]
-    finish(ledger, digits)
-    assert [trial.record.status for trial in ledger.trials][1] == "completed"
-    assert ledger.choose_finals()[0].spec.config.lr == 1e-6
+    finish(sweep, digits)
+    assert [trial.record.status for trial in only(sweep).trials][1] == "completed"
+    assert only(sweep).finals[0].spec.config.lr == 1e-6
     assert "after 2 tasks" in (other.location / "log.txt").read().decode()
 
 
@@ -213,10 +239,10 @@ def second(image_size): return 2
 def test_a_run_depends_on_its_own_backbone_alone(digits, tmp_path, own_code):
     def launch(*names, text=BACKBONES, **options):
         space = own_code.load("Toy", text, f"params={{'backbone': dict(grid_search={[*names]})}}")
-        ledger = open_ledger(tmp_path / "out", replace(space, tune_tasks=1), digits, **options)
-        again = [trial.point["backbone"] for trial in ledger.trials if not trial.finished]
-        finish(ledger, digits)
-        return again, ledger.results().caveats()
+        sweep = open_sweep(tmp_path / "out", replace(space, tune_tasks=1), digits, **options)
+        again = [trial.point["backbone"] for trial in only(sweep).trials if not trial.finished]
+        finish(sweep, digits)
+        return again, only(sweep).caveats()
 
     launch("resnet32")
     assert launch("resnet32", "first") == (["first"], [])
@@ -224,16 +250,16 @@ def test_a_run_depends_on_its_own_backbone_alone(digits, tmp_path, own_code):
     edited = BACKBONES.replace("return 2", "return 3")
     assert launch("resnet32", "first", "second", text=edited) == (["second"], [])
     assert launch("second") == ([], [])
-    again, (caveat,) = launch("second", text=BACKBONES.replace("2", "4"), accept=True)
+    again, (caveat,) = launch("second", text=BACKBONES.replace("2", "4"), accept_changed_code=True)
     assert not again and "earlier code" in caveat
 
 
 def test_a_sweep_from_before_the_default_metric_keeps_its_draws_and_verdicts(digits, tmp_path):
     space = replace(SPACE, search="tpe", samples=7, prune=Asha(), tune_tasks=3)
-    finish(old := open_ledger(tmp_path, replace(space, metric="final_accuracy"), digits), digits)
+    finish(old := open_sweep(tmp_path, replace(space, metric="final_accuracy"), digits), digits)
     summary = json.loads((tmp_path / "sweep.json").read_text())
     del summary["backbone_code"]
     (tmp_path / "sweep.json").write_text(json.dumps(summary))
     for _ in range(2):
-        assert outcome(open_ledger(tmp_path, space, digits)) == outcome(old)
-    assert "pruned" in {trial.record.status for trial in old.trials}
+        assert outcome(open_sweep(tmp_path, space, digits)) == outcome(old)
+    assert "pruned" in {trial.record.status for trial in only(old).trials}

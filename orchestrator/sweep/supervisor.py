@@ -1,21 +1,21 @@
-"""Hands out trials and deals with whatever comes back. `tuning.py` connects it to Tune."""
+"""Hands runs to workers and deals with whatever comes back. `tuner.py` connects it to Tune."""
 
 import secrets
 import time
-from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, Final
+from typing import Any
 
 from orchestrator.errors import BadInput, StorageError
 from orchestrator.reporting.terminal import duration_text
 from orchestrator.stopping import Interrupted
 from orchestrator.store.sweep_folder import DriverState
 from orchestrator.sweep.display import Display
-from orchestrator.sweep.ledger import Trial
-from orchestrator.sweep.ledgers import Ledgers
+from orchestrator.sweep.queue import Job
 from orchestrator.sweep.stalls import Watch
+from orchestrator.sweep.sweep import Sweep
+from orchestrator.sweep.trainable import Outcome
 
 TICK_SECONDS = 1.0
 # With no trial running for this long, say what is awaited.
@@ -23,40 +23,25 @@ PATIENCE_SECONDS = 2.0
 DEATHS_WITHOUT_PROGRESS = 5
 
 
-class Outcome:
-    """How a worker's step ended. Plain text, which every Tune callback can log."""
-
-    TASK_DONE: Final = "task done"
-    FINISHED: Final = "finished"
-    FAILED: Final = "failed"
-    OUT_OF_MEMORY: Final = "out of memory"
-    INTERRUPTED: Final = "interrupted"
-    CANNOT_SAVE: Final = "cannot save"
-    REFUSED: Final = "refused"
-
-
-class Dispatcher:
-    """Runs one batch of trials, all with the same resources."""
+class Supervisor:
+    """Of the workers of one `Tuner`, which all have the same resources."""
 
     def __init__(
         self,
-        trials: Iterator[Trial],
-        ledger: Ledgers,
+        sweep: Sweep,
         display: Display,
         *,
         capacity: Callable[[], int],
         awaited: Callable[[], str | None],
         should_stop: Callable[[], bool],
-        can_grow: bool,
+        gpus: float,
     ) -> None:
-        self.out_of_memory: list[Trial] = []
-        """Trials to run again with a larger share, if `can_grow`."""
-        self.codes = ledger.codes
-        self._trials, self._ledger, self._display = trials, ledger, display
-        self._capacity, self._awaited = capacity, awaited
-        self._should_stop, self._can_grow = should_stop, can_grow
-        self._again: deque[Trial] = deque()
-        self._offered: dict[str, Trial] = {}
+        self.out_of_memory: list[Job] = []
+        """Runs to try again with a larger share of a GPU."""
+        self._sweep, self._display, self._gpus = sweep, display, gpus
+        self._capacity, self._awaited, self._should_stop = capacity, awaited, should_stop
+        self._splits: set[str] = set()
+        self._offered: dict[str, Job] = {}
         self._started: dict[str, Watch] = {}
         self._kill: dict[str, Callable[[], None]] = {}
         self._killed: set[str] = set()
@@ -66,7 +51,7 @@ class Dispatcher:
         self._room = capacity()
         self._ticked_at = self._busy_at = time.monotonic()
         self.state = DriverState(token=secrets.token_hex(8))
-        ledger.publish(self.state)
+        sweep.publish(self.state)
 
     @property
     def idle(self) -> bool:
@@ -76,41 +61,48 @@ class Dispatcher:
     def stopping(self) -> bool:
         return self._fatal is not None or self._should_stop()
 
-    def offer(self, key: str) -> Trial | None:
-        """The next trial, if there is one and room for it. `key` names it from here on."""
+    def offer(self, key: str) -> Job | None:
+        """The next run, if there is one and room for it. `key` names it from here on."""
         if self.stopping or len(self._offered) >= self._room:
             return None
-        trial = self._again.popleft() if self._again else next(self._trials, None)
-        if trial:
-            self._offered[key] = trial
-        return trial
+        if (job := self._sweep.take()) is None:
+            return None
+        if self._gpus and self.idle and self._splits and job.spec.split not in self._splits:
+            self._sweep.queue.put_back(job)  # A new Tuner spreads the final runs over the GPUs.
+            return None
+        if job.spec.split == "test" and "test" not in self._splits:
+            self._display.say("Final runs: training on the whole stream, and scoring on test")
+        self._splits.add(job.spec.split)
+        self._offered[key] = job
+        return job
 
     def started(self, key: str, kill: Callable[[], None]) -> None:
         """`kill` ends the worker, which then comes back as a death."""
-        trial = self._offered[key]
-        self._started[key] = Watch(self._ledger.stall_seconds, _save_point(trial) in self._stalls)
+        job = self._offered[key]
+        self._started[key] = Watch(
+            self._sweep.request.space.stall_seconds, _save_point(job) in self._stalls
+        )
         self._kill[key] = kill
-        self._display.started(trial)
+        self._display.started(job)
 
     def reported(self, key: str, result: dict[str, Any]) -> bool:
         """Whether the worker should take another step."""
-        trial, outcome = self._offered[key], result["outcome"]
-        trial.refresh()
+        job, outcome = self._offered[key], result["outcome"]
+        job.refresh()
         if outcome == Outcome.TASK_DONE:
-            self._display.scored(trial)
-            if not self._ledger.prune_if_behind(trial):
+            self._display.scored(job)
+            if self._sweep.goes_on(job):
                 return True
         self._release(key)
-        if outcome == Outcome.INTERRUPTED:
-            self._again.appendleft(trial)
-        elif outcome == Outcome.CANNOT_SAVE:
-            self._fatal = self._fatal or StorageError(result["message"])
-        elif outcome == Outcome.REFUSED:
-            self._fatal = self._fatal or BadInput(result["message"])
-        elif outcome == Outcome.OUT_OF_MEMORY and self._can_grow:
-            self.out_of_memory.append(trial)
+        if outcome in (Outcome.INTERRUPTED, Outcome.CANNOT_SAVE, Outcome.REFUSED):
+            self._sweep.queue.put_back(job)
+            if outcome != Outcome.INTERRUPTED:
+                kind = BadInput if outcome == Outcome.REFUSED else StorageError
+                self._fatal = self._fatal or kind(result["message"])
+        elif outcome == Outcome.OUT_OF_MEMORY and 0 < self._gpus < 1:
+            self.out_of_memory.append(job)
         else:
-            self._ended(trial)
+            self._ended(job)
         return outcome in (Outcome.FAILED, Outcome.OUT_OF_MEMORY)  # The worker then retires.
 
     def died(self, key: str, cause: str) -> None:
@@ -118,14 +110,15 @@ class Dispatcher:
         if key not in self._offered:
             return
         waited = self._started[key].limit if key in self._killed else None
-        trial = self._release(key)
+        job = self._release(key)
         if self.stopping:
+            self._sweep.queue.put_back(job)
             return
-        trial.refresh()
-        if trial.finished:
-            self._ended(trial)
+        job.refresh()
+        if job.finished:
+            self._ended(job)
             return
-        point = _save_point(trial)
+        point = _save_point(job)
         if waited:
             event, fails = f"made no progress for {duration_text(waited)}", point in self._stalls
             error = f"it stalled twice, and {event}. If it is only slow, raise stall_seconds"
@@ -135,15 +128,15 @@ class Dispatcher:
             event, fails = "lost its worker", self._deaths[point] >= DEATHS_WITHOUT_PROGRESS
             error = f"its worker died {DEATHS_WITHOUT_PROGRESS} times without progress: {cause}"
         if fails:
-            self._ledger.close(trial, "failed", error)
-            self._ended(trial)
+            self._sweep.fail(job, error)
+            self._ended(job)
         else:
-            self._display.say(f"{trial.label}: {event}; continuing from its last save")
-            self._again.appendleft(trial)
+            self._display.say(f"{job.label}: {event}; continuing from its last save")
+            self._sweep.queue.put_back(job)
 
     def tick(self) -> bool:
         """Keep the display and the workers informed. Returns whether everything has stopped."""
-        self._ledger.check_lock()
+        self._sweep.check_lock()
         now = time.monotonic()
         if now - self._ticked_at >= TICK_SECONDS or self.stopping != self.state.stopping:
             elapsed, self._ticked_at = now - self._ticked_at, now
@@ -157,7 +150,7 @@ class Dispatcher:
             with suppress(StorageError):  # No trial is to blame for that silence.
                 self._watch(elapsed)
             self._publish(active, awaiting)
-            self._display.update(self._ledger.results(), self.state)
+            self._display.update(self._sweep.parts, self.state)
         return self.stopping and not self._started
 
     def raise_if_stopped(self) -> None:
@@ -168,18 +161,18 @@ class Dispatcher:
 
     def _watch(self, elapsed: float) -> None:
         for key, watch in self._started.items():
-            (trial := self._offered[key]).refresh()
-            watch.look(trial.record, elapsed)
+            (job := self._offered[key]).refresh()
+            watch.look(job.record, elapsed)
             if watch.overdue and key not in self._killed:
                 self._killed.add(key)
                 self._kill[key]()
 
-    def _ended(self, trial: Trial) -> None:
-        self._display.ended(trial)
-        self._again += self._ledger.reopen_displaced(trial)
+    def _ended(self, job: Job) -> None:
+        self._display.ended(job)
+        self._sweep.ended(job)
 
-    def _publish(self, active: list[Trial], awaiting: str | None) -> None:
-        ids = [trial.id for trial in active]
+    def _publish(self, active: list[Job], awaiting: str | None) -> None:
+        ids = [job.id for job in active]
         stalled = {
             self._offered[k].id: one.limit for k, one in self._started.items() if one.stalled
         }
@@ -188,14 +181,14 @@ class Dispatcher:
         )
         if state != self.state:
             self.state = state
-            self._ledger.publish(state)
+            self._sweep.publish(state)
 
-    def _release(self, key: str) -> Trial:
+    def _release(self, key: str) -> Job:
         self._started.pop(key, None)
         self._kill.pop(key, None)
         self._busy_at = time.monotonic()
         return self._offered.pop(key)
 
 
-def _save_point(trial: Trial) -> tuple[str, int]:
-    return trial.id, trial.record.saved_steps if trial.record else 0
+def _save_point(job: Job) -> tuple[str, int]:
+    return job.id, job.record.saved_steps if job.record else 0
