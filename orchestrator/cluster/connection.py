@@ -15,6 +15,7 @@ import ray
 import torch
 import yaml
 from ray._private import ray_constants
+from ray._private import utils as ray_utils
 from ray._private.node import Node as RayNode
 from ray._private.state import available_resources_per_node
 from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
@@ -41,7 +42,7 @@ def connected(
         raise BadInput("This process is already connected to a Ray. Call ray.shutdown() first.")
     with ExitStack() as stack:
         scratch = stack.enter_context(scratch_folder())
-        runtime_env = {"py_modules": stage_code(methods, space_module, scratch / "code")}
+        staged = stage_code(methods, space_module, scratch / "code")
         send_by_value(space_module)
         # Ray may have been imported, or have read a token, before the environment was ours.
         (forget_token := AuthenticationTokenLoader.instance().reset_cache)()
@@ -53,25 +54,33 @@ def connected(
         # Ray puts the driver's directory on the workers' path, ahead of the snapshot.
         with chdir(scratch):
             if address is None:
-                _start_private(ray_folder, runtime_env)
+                _start_private(ray_folder, scratch / "code")
             else:
-                _join(address, runtime_env)
+                _join(address, {"py_modules": staged})
         yield scratch
 
 
-def _start_private(folder: Path, runtime_env: dict[str, Any]) -> None:
+def _start_private(folder: Path, code: Path) -> None:
     machine = this_machine()
     # Ray's API server asks the cloud metadata addresses who hosts it, whatever the options say.
-    # If Ray renames this method, the patch raises instead of letting that happen.
-    no_api_server = mock.patch.object(RayNode, "start_api_server", lambda *args, **kwargs: None)
-    with no_api_server, _children_deaf_to_sigterm():
+    # If Ray renames that method, the patch raises instead of letting that happen. The monitors
+    # would only take time.
+    unwanted = ("start_api_server", "start_monitor", "start_log_monitor")
+    # On one machine the workers can import the snapshot where it lies, and so start sooner.
+    path = os.pathsep.join(filter(None, [str(code), os.environ.get("PYTHONPATH")]))
+    with (
+        mock.patch.multiple(RayNode, **dict.fromkeys(unwanted, mock.DEFAULT)),  # type: ignore[call-overload]
+        # Its agent then loads none of the dashboard's parts, and Tune can use no idle worker.
+        mock.patch.object(ray_utils, "get_dashboard_dependency_error", ImportError),
+        mock.patch.dict(os.environ, PYTHONPATH=path, RAY_enable_worker_prestart="0"),
+        _children_deaf_to_sigterm(),
+    ):
         ray.init(
             address="local",
             num_cpus=int(machine.cpus),
             num_gpus=int(machine.gpus),
             include_dashboard=False,
             log_to_driver=False,
-            runtime_env=runtime_env,
             _temp_dir=str(folder),
         )
 

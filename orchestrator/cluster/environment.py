@@ -24,6 +24,7 @@ OF_A_PRIVATE_RAY = {
     "RAY_AUTH_MODE": "token",
     # At Ray's 15, a trial's threads wait for each other behind any busy process.
     "RAY_worker_niceness": "0",
+    "RAY_prestart_worker_first_driver": "0",
 }
 
 

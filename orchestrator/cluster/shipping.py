@@ -37,7 +37,7 @@ def stage_code(
     """Copy our packages and the user's modules that the space needs; returns their paths."""
     for package in (algos, orchestrator):
         source = Path(package.__path__[0])
-        shutil.copytree(source, folder / source.name, ignore=shutil.ignore_patterns("__pycache__"))
+        shutil.copytree(source, folder / source.name)
     for module in _needed(methods, space_module) if methods else []:
         # Only what is imported: a user's package may lie in one folder with data and results.
         file = getattr(module, "__file__", None)
