@@ -9,6 +9,14 @@ from algos.parts.backbones import ResNet, register_backbone
 from orchestrator import LongTail
 from search_spaces import delta, tae
 
+HALF = """
+apple, aquarium_fish, baby, bear, beaver, bed, bee, beetle, bicycle, bottle, bowl, boy, bridge,
+bus, butterfly, camel, can, castle, caterpillar, cattle, chair, chimpanzee, clock, cloud,
+cockroach, couch, crab, crocodile, cup, dinosaur, dolphin, elephant, flatfish, forest, fox, girl,
+hamster, house, kangaroo, keyboard, lamp, lawn_mower, leopard, lion, lizard, lobster, man,
+maple_tree, motorcycle, mountain
+"""
+
 
 @register_backbone
 def resnet8(image_size: int) -> ResNet:
@@ -27,7 +35,7 @@ class UnsharedTaE(TaE):
 
 SHORT_TAE = replace(
     tae.space,
-    stream=LongTail("cifar100", ratio=0.1, tasks=10, head=100, image_size=16, classes=range(50)),
+    stream=LongTail("cifar100", ratio=0.1, tasks=10, head=100, image_size=16, classes=HALF),
     params={**tae.space.params, "backbone": "resnet8", "batch_size": 32, "lr": 0.05}
     | {"first_epochs": 12, "epochs": 10, "memory_per_class": 5},
 )
