@@ -18,7 +18,7 @@ start_ray_on_every_node() {
     trap 'kill $(jobs -p) 2>/dev/null; wait; rm -rf "$folder"' EXIT
     # Other users can reach these nodes. The workers get the token with the environment.
     RAY_AUTH_TOKEN=$(od -An -N32 -tx1 /dev/urandom | tr -d ' \n')
-    export RAY_AUTH_TOKEN RAY_AUTH_MODE=token RAY_USAGE_STATS_ENABLED=0
+    export RAY_AUTH_TOKEN RAY_AUTH_MODE=token RAY_USAGE_STATS_ENABLED=0 RAY_worker_niceness=0
     local start=(.venv/bin/ray start --block --num-cpus="$SLURM_CPUS_PER_TASK")
     local workers=$((SLURM_JOB_NUM_NODES - 1))
 
