@@ -62,7 +62,7 @@ class Queue:
         under_way = {name for job in self._active for name in self.shared(job)} - self.trained
         taken = {job.id for job in self._active}  # Two methods' winners can be one run.
         for job in self:
-            if under_way.isdisjoint(job.starts) and job.id not in taken:
+            if under_way.isdisjoint(job.starts[job.tasks_done :]) and job.id not in taken:
                 self._waiting[job.part].remove(job)
                 self._waiting[job.part] = self._waiting.pop(job.part)
                 self._active.add(job)
@@ -79,9 +79,10 @@ class Queue:
             self.put_back(job)
 
     def advanced(self, job: Job) -> None:
-        self.trained.update(
-            one for one in job.starts[: job.tasks_done] if len(self._sharers[one]) > 1
-        )
+        """A run that has changed hardware leaves no start, and the next one then leads."""
+        passed = set(job.starts[: job.tasks_done]) - self.trained
+        wanted = (name for name in passed if len(self._sharers[name]) > 1)
+        self.trained.update(name for name in wanted if (self._folder / name).is_file())
 
     def ended(self, job: Job) -> None:
         """A first task's start stays for trials yet to be added. The others are many, and go."""
