@@ -1,12 +1,48 @@
 """Cut a long-tailed stream from a data set and write it as Parquet."""
 
 import argparse
-from functools import partial
+import os
+from collections.abc import Callable
+from dataclasses import fields, replace
+from typing import TYPE_CHECKING, Any
 
 from orchestrator import cli
 from orchestrator.cluster.environment import prepare_environment, quiet_ray
+from orchestrator.errors import unknown
 from orchestrator.stopping import Stop
 from orchestrator.streams.longtail import LongTail
+
+if TYPE_CHECKING:
+    from orchestrator.streams.stream import Stream
+
+
+def make_stream(
+    source: Any, out: str | os.PathLike[str], say: Callable[[str], None] = cli.say, **options: Any
+) -> "Stream":
+    """Write the stream of a `LongTail`, or of a source and `LongTail`'s options, into `out`."""
+    known = {field.name: field.default for field in fields(LongTail) if field.name != "source"}
+    if strangers := [name for name in options if name not in known]:
+        raise unknown("option", strangers[0], known)
+    recipe = replace(source if isinstance(source, LongTail) else LongTail(source), **options)
+    asked = [name for name in known if name in options or getattr(recipe, name) != known[name]]
+
+    from orchestrator.store.location import Location
+    from orchestrator.store.manifest import PREVIEW
+    from orchestrator.streams.decoding import Decoder
+    from orchestrator.streams.draft import Drafter, built_stream, refuse_recutting
+    from orchestrator.streams.preview import describe_classes, draw_preview
+    from orchestrator.streams.writer import build_stream, refuse_foreign_folder
+
+    built, folder = built_stream(recipe), Location.of(out)
+    refuse_recutting(recipe, asked)
+    refuse_foreign_folder(folder)
+    with Decoder(lambda: quiet_ray(prepare_environment(None))) as decode:
+        stream = build_stream(built or Drafter(decode).draft(recipe), folder, say, decode)
+    say("\n".join([*describe_classes(stream.manifest), *stream.manifest.describe()]))
+    if not (folder / PREVIEW).is_file():
+        (folder / PREVIEW).write(draw_preview(stream))
+    say(f"Fingerprint {stream.manifest.fingerprint[:12]}, in {folder}. Look at {folder / PREVIEW}")
+    return stream
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -29,25 +65,7 @@ def parse_arguments() -> argparse.Namespace:
 
 def main(stop: Stop) -> int:
     given = {name: value for name, value in vars(parse_arguments()).items() if value is not None}
-    source, out = given.pop("data"), given.pop("out")
-    recipe = LongTail(source, **given)
-
-    from orchestrator.store.location import Location
-    from orchestrator.store.manifest import PREVIEW
-    from orchestrator.streams.decoding import Decoder
-    from orchestrator.streams.draft import Drafter, built_stream, refuse_recutting
-    from orchestrator.streams.preview import describe_classes, draw_preview
-    from orchestrator.streams.writer import build_stream, refuse_foreign_folder
-
-    built, out = built_stream(recipe), Location.of(out)
-    refuse_recutting(recipe, given)
-    refuse_foreign_folder(out)
-    with Decoder(partial(quiet_ray, prepare_environment(None))) as decode:
-        stream = build_stream(built or Drafter(decode).draft(recipe), out, cli.say, decode)
-    cli.say("\n".join([*describe_classes(stream.manifest), *stream.manifest.describe()]))
-    if not (out / PREVIEW).is_file():
-        (out / PREVIEW).write(draw_preview(stream))
-    cli.say(f"Fingerprint {stream.manifest.fingerprint[:12]}, in {out}. Look at {out / PREVIEW}")
+    make_stream(given.pop("data"), **given)
     return 0
 
 

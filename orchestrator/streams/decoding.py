@@ -77,7 +77,8 @@ class Decoder:
         length = max(1, min(512, CHUNK_BYTES // (3 * size**2)))
         jobs = [(work, items[start : start + length]) for start in range(0, len(items), length)]
         many = len(items) * 3 * size**2 > PARALLEL_ABOVE_BYTES
-        chunks = self._with_ray(jobs) if many and self._connect else (_decode(*job) for job in jobs)
+        with_ray = many and self._connect and not any(map(callable, items))
+        chunks = self._with_ray(jobs) if with_ray else (_decode(*job) for job in jobs)
         columns = (*Progress.get_default_columns(), MofNCompleteColumn())
         with Progress(
             *columns,
@@ -92,13 +93,13 @@ class Decoder:
                 yield from chunk
 
     def _with_ray(self, jobs: Iterable[tuple[Any, ...]]) -> Iterator[list[Decoded]]:
+        if self._ray is None and self._connect:  # First: it sets what Ray reads on import.
+            self._ray = ExitStack()
+            self._ray.enter_context(self._connect())
         import ray.data
 
         from orchestrator.streams.shards import on_this_node
 
-        if self._ray is None and self._connect:
-            self._ray = ExitStack()
-            self._ray.enter_context(self._connect())
         rows = [{"job": pickle.dumps(job)} for job in jobs]
         dataset: Any = ray.data.from_items(rows, override_num_blocks=len(rows))
         options = dataset.context.execution_options

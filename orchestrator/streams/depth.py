@@ -26,9 +26,13 @@ class Spread(NamedTuple):
     highest: float
 
 
+def is_deep(image: Image.Image) -> bool:
+    return image.mode.startswith(("I", "F"))
+
+
 def deep_values(image: Image.Image, reopen: Callable[[], Image.Image]) -> np.ndarray | None:
     """Upright, or None for an image of 8 bits. It must not have been loaded yet."""
-    if image.mode.startswith(("I", "F")):
+    if is_deep(image):
         return np.asarray(ImageOps.exif_transpose(image))
     tiles = getattr(image, "tile", [])
     if not (tiles and DEEP_COLOUR.fullmatch(_raw_mode(tiles[0].args))):

@@ -5,7 +5,7 @@ import itertools
 import statistics
 from collections.abc import Collection
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -16,6 +16,7 @@ from orchestrator.store.location import Location
 from orchestrator.store.manifest import SPLITS, Manifest
 from orchestrator.streams.decoding import Decoder
 from orchestrator.streams.images import UNREADABLE, image_size
+from orchestrator.streams.in_memory import InMemory
 from orchestrator.streams.inspection import CIFAR_SIZE, has_cifars_shape, inspect
 from orchestrator.streams.longtail import (
     MAX_CLASSES,
@@ -62,7 +63,9 @@ class Checked:
 
 def built_stream(recipe: LongTail) -> Stream | None:
     """The stream that the recipe's source already is, if it is one."""
-    return None if recipe.source in NAMED_SOURCES else Stream.find(Location.of(recipe.source))
+    if isinstance(recipe.source, InMemory) or recipe.source in NAMED_SOURCES:
+        return None
+    return Stream.find(Location.of(recipe.source))
 
 
 def refuse_recutting(recipe: LongTail, options: Collection[str]) -> None:
@@ -77,11 +80,14 @@ def refuse_recutting(recipe: LongTail, options: Collection[str]) -> None:
 
 
 def source_name(recipe: LongTail) -> str:
+    if isinstance(recipe.source, InMemory):
+        return recipe.source.name
     return recipe.source if recipe.source in NAMED_SOURCES else Location.of(recipe.source).name
 
 
 class Drafter:
-    """Reads each source once, however many streams are cut from it."""
+    """Reads each source once, however many streams are cut from it. So it serves one launch: only
+    a new one sees that the data has changed."""
 
     def __init__(self, decode: Decoder | None = None) -> None:
         self._decode = decode or Decoder()
@@ -97,7 +103,7 @@ class Drafter:
         named = recipe.source in NAMED_SOURCES
         fields = {
             name: value
-            for name, value in asdict(recipe).items()
+            for name, value in vars(recipe).items()
             if name in ALWAYS_KEYED or (value and name not in PLACE_FIELDS)
         } | {"source": named and recipe.source}
         marks = b"" if named else self._marks(recipe.uncut()) + repr(sorted(borrowed)).encode()

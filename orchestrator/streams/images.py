@@ -2,14 +2,14 @@
 
 import io
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageOps
 
-from orchestrator.streams.depth import PixelRange, deep_values, to_eight_bits
+from orchestrator.streams.depth import PixelRange, deep_values, is_deep, to_eight_bits
 
 MAX_PIXELS = 150_000_000
 # Photographs only. Pillow would hand some other formats to outside programs.
@@ -28,11 +28,15 @@ class Extent:
     length: int
 
 
-Item = Path | Extent | bytes | np.ndarray
-"""An image in a form that another process on this machine can be sent."""
+Item = Path | Extent | bytes | np.ndarray | Image.Image | Callable[[], "Item"]
+"""An image. All but a function that fetches it can be sent to another process on this machine."""
 
 
-def open_image(item: Item) -> Image.Image:
+def fetched(item: Item) -> Path | Extent | bytes | np.ndarray | Image.Image:
+    return fetched(item()) if callable(item) else item
+
+
+def open_image(item: Path | Extent | bytes | np.ndarray) -> Image.Image:
     """Reads the header alone, and refuses there an image that is too large to decode."""
     if isinstance(item, np.ndarray):
         return _from_array(item)
@@ -65,6 +69,10 @@ def to_pixels(item: Item, size: int, scale: PixelRange | None = None) -> np.ndar
 
 def load_image(item: Item) -> Image.Image | np.ndarray:
     """Upright RGB or, if the pixels have more than 8 bits, their values."""
+    item = fetched(item)
+    if isinstance(item, Image.Image):  # The user's, which must stay open.
+        upright = ImageOps.exif_transpose(item)
+        return np.asarray(upright) if is_deep(upright) else _on_white(upright)
     if isinstance(item, np.ndarray) and item.dtype not in (np.uint8, bool):
         return item
     # Pillow warns of odd metadata.
@@ -74,6 +82,9 @@ def load_image(item: Item) -> Image.Image | np.ndarray:
 
 
 def image_size(item: Item) -> tuple[int, int]:
+    item = fetched(item)
+    if isinstance(item, Image.Image):
+        return item.size
     if isinstance(item, np.ndarray):
         return item.shape[1], item.shape[0]
     with open_image(item) as image:

@@ -7,14 +7,17 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from orchestrator.errors import BadInput, is_number, unknown, whole_number
 from orchestrator.store.manifest import even_sizes
+from orchestrator.streams.in_memory import FORMS, InMemory, is_indexed
 
 MAX_CLASSES = 25_000
 MAX_IMAGE_SIZE = 1024
 NAMED_SOURCES = {"digits": 10, "cifar10": 10, "cifar100": 100}
 """Sources known by name, and their numbers of classes."""
+CUTTING_FIELDS = ("ratio", "tasks", "first_task", "order", "order_seed", "class_order", "head")
 PLACE_FIELDS = ("train_list", "validation_list", "test_list", "image_root", "strip_prefix")
 
 Names = Sequence[str | int] | str | os.PathLike[str] | None
@@ -22,8 +25,9 @@ Names = Sequence[str | int] | str | os.PathLike[str] | None
 
 @dataclass(frozen=True)
 class LongTail:
-    source: str
-    """`digits`, `cifar10`, `cifar100`, a path, or a built stream."""
+    source: Any
+    """`digits`, `cifar10`, `cifar100`, a path or a built stream, which are kept as text. Or
+    `(images, labels)`, a DataFrame, a `Dataset` or a dict of those by split, kept as `InMemory`."""
     _: KW_ONLY
     ratio: float | None = None
     """The rarest class's size over the commonest's. None keeps the data's own counts."""
@@ -58,9 +62,7 @@ class LongTail:
     skip_unreadable: bool = False
 
     def __post_init__(self) -> None:
-        if not isinstance(self.source, str | os.PathLike) or not os.fspath(self.source):
-            raise BadInput(f"A stream's source is a name or a path, not {self.source!r}.")
-        object.__setattr__(self, "source", os.fspath(self.source))
+        object.__setattr__(self, "source", _source(self.source))
         if self.ratio is not None:
             if not (is_number(self.ratio) and 0 < self.ratio <= 1):
                 raise BadInput(
@@ -103,8 +105,8 @@ class LongTail:
 
     def uncut(self) -> "LongTail":
         """What decides the source, and nothing of how it is cut."""
-        cutting = dict.fromkeys(("ratio", "tasks", "first_task", "class_order", "head"))
-        return replace(self, order="shuffled", order_seed=0, **cutting)  # type: ignore[arg-type]
+        cutting: dict[str, Any] = dict.fromkeys(CUTTING_FIELDS)
+        return replace(self, **cutting | {"order": "shuffled", "order_seed": 0})
 
     def task_sizes(self, classes: int) -> list[int]:
         """Classes per task. Where they do not divide evenly, earlier tasks take one more."""
@@ -122,6 +124,16 @@ class LongTail:
                 f"A first task of {first} classes leaves {rest} classes for {tasks - 1} more tasks."
             )
         return [first, *even_sizes(rest, tasks - 1)]
+
+
+def _source(given: object) -> str | InMemory:
+    if isinstance(given, str | os.PathLike) and os.fspath(given):
+        return os.fspath(given)
+    if isinstance(given, InMemory):
+        return given
+    if not is_indexed(given):
+        raise BadInput(f"A stream's source is a name or a path, {FORMS}; not {given!r}.")
+    return InMemory(given)
 
 
 def _names(field: str, given: Names) -> tuple[str, ...] | None:

@@ -96,10 +96,12 @@ class Spool:
         return Extent(self._file.name, self._ends[row], self._ends[row + 1] - self._ends[row])
 
 
-def refusal(problems: Sequence[str], skippable: bool) -> BadInput:
+def listed(problems: Sequence[str]) -> list[str]:
     lines = list(dict.fromkeys(problems))
     more = [f"and {len(lines) - LISTED_PROBLEMS:,} more"] * (len(lines) > LISTED_PROBLEMS)
+    return [*lines[:LISTED_PROBLEMS], *more]
+
+
+def refusal(problems: Sequence[str], skippable: bool) -> BadInput:
     advice = "\nTo leave out missing and unreadable images, pass --skip-unreadable." * skippable
-    return BadInput(
-        "\n  ".join(["The data cannot be used:", *lines[:LISTED_PROBLEMS], *more]) + advice
-    )
+    return BadInput("\n  ".join(["The data cannot be used:", *listed(problems)]) + advice)

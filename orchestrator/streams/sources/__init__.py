@@ -7,12 +7,14 @@ from typing import Protocol
 
 from orchestrator.errors import BadInput
 from orchestrator.store.location import Location
+from orchestrator.streams.in_memory import InMemory
 from orchestrator.streams.longtail import NAMED_SOURCES, LongTail
 from orchestrator.streams.source import Source
-from orchestrator.streams.sources import arrays, cifar_archive, named, parquet
+from orchestrator.streams.sources import arrays, cifar_archive, named, objects, parquet
 from orchestrator.streams.sources.decision import Decision
 from orchestrator.streams.sources.files import Listing
 from orchestrator.streams.sources.folders import NoClasses
+from orchestrator.streams.sources.labelled import Assembler, assemble
 from orchestrator.streams.sources.packed import Packed, splits_of_files
 from orchestrator.streams.sources.splits import TRAINING, mark, tells_of_splits
 from orchestrator.streams.sources.survey import Survey, is_clutter, is_ignored, is_image
@@ -27,7 +29,7 @@ class Reading(Protocol):
     def marks(self) -> Iterator[bytes]:
         """These change when the source does."""
 
-    def load(self) -> Source: ...
+    def load(self, assembler: Assembler = assemble) -> Source: ...
 
 
 def load_source(recipe: LongTail) -> Source:
@@ -36,20 +38,29 @@ def load_source(recipe: LongTail) -> Source:
     return find_reading(recipe).load()
 
 
-def find_reading(recipe: LongTail) -> Reading:
-    place = Location.of(recipe.source)
+def find_reading(recipe: LongTail, for_training: bool = True) -> Reading:
+    if isinstance(recipe.source, InMemory):
+        reading: Reading = objects.reading(recipe, for_training)
+    else:
+        reading = _on_disk(Location.of(recipe.source), recipe, for_training)
+    if for_training:
+        _refuse_no_training(reading)
+    return reading
+
+
+def _on_disk(place: Location, recipe: LongTail, for_training: bool) -> Reading:
     if not ((is_file := place.is_file()) or place.names()):
         raise BadInput(
             f"{place} is empty or does not exist. The data is a folder, a list, a Parquet or .npz "
             f"file, a built stream, or one of the names {', '.join(NAMED_SOURCES)}."
         )
-    _refuse_test_split(place, is_file)
+    if for_training:
+        _refuse_test_split(place, is_file)
+    elif not is_file and len(names := [one for one in place.names() if not is_clutter(one)]) == 1:
+        place = place / names[0] if mark(names[0]).plain and "." not in names[0] else place
     if is_file and _type(place.name) in PACKED:
-        if twins := [
-            one
-            for one in _twins(place, "test", "validation")
-            if not is_ignored(one, recipe.named("ignore"))
-        ]:
+        others = _twins(place, "test", "validation") if for_training else []
+        if twins := [one for one in others if not is_ignored(one, recipe.named("ignore"))]:
             readings = {
                 option("data", place.parent): "reads all",
                 option("ignore", *twins): "reads it alone",
@@ -132,6 +143,16 @@ def _remote_files(place: Location, below: str, recipe: LongTail) -> Iterator[str
             yield path
         elif not (place / path).is_file():
             yield from _remote_files(place, path, recipe)
+
+
+def _refuse_no_training(reading: Reading) -> None:
+    if isinstance(reading, Packed) and set(reading.files.values()).isdisjoint(TRAINING):
+        raise BadInput(f"{reading.place} has no training file, only {some(reading.files)}.")
+    splits = {entry.split for entry in reading.entries} if isinstance(reading, Listing) else set()
+    if splits and splits.isdisjoint(TRAINING):
+        raise BadInput(
+            f"The data has no training image, only {some(sorted(map(str, splits)))} ones."
+        )
 
 
 def _refuse_test_split(place: Location, is_file: bool) -> None:

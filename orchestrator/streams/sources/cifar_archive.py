@@ -42,7 +42,8 @@ class Archive:
     def marks(self) -> Iterator[bytes]:
         return (hashlib.sha256(data).digest() for data in _read(self.path).values())
 
-    def load(self) -> Source:
+    def load(self, assembler: object = None) -> Source:
+        """Its splits come assembled."""
         return _load(self.path, self.label_column)
 
 

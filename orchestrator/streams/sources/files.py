@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from orchestrator.streams.source import Source
-from orchestrator.streams.sources.labelled import assemble
+from orchestrator.streams.sources.labelled import Assembler, assemble
 from orchestrator.streams.sources.survey import composed
 from orchestrator.streams.sources.wording import option
 
@@ -53,7 +53,7 @@ class Listing:
             status = entry.status and (entry.status.st_size, entry.status.st_mtime_ns)
             yield ascii((entry.split, entry.label, entry.path.name, status)).encode()
 
-    def load(self) -> Source:
+    def load(self, assembler: Assembler = assemble) -> Source:
         """Rows are sorted by name, so neither a list's order nor the file system's matters."""
         problems, missing, repeats = list(self.problems), [], 0
         seen, spare = dict[object, Entry](), set[str]()
@@ -74,7 +74,7 @@ class Listing:
             f"To do without {one}, pass {option('ignore', one)}." for one in sorted(spare) if one
         ]
         entries = sorted(seen.values(), key=_name_order)
-        source = assemble(
+        source = assembler(
             [entry.split for entry in entries],
             [entry.label for entry in entries],
             lambda row: entries[row].path,

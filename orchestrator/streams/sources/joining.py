@@ -78,7 +78,7 @@ class Joiner:
         """Where a list has paths alone, the folder is the class."""
         train = [entry for entry in entries if entry.split in TRAINING]
         if not train:
-            return self._as_in_folders(entries)
+            return self._as_in_folders(entries) if self._folders.images else entries
         bare = [entry.path for entry in entries if not entry.label]
         if not bare:
             return entries
@@ -114,6 +114,8 @@ class Joiner:
     def _unlisted(self, listed: Sequence[Entry], named: Collection[str]) -> list[Entry]:
         """The training images if no list has any, and the split folders that no list touches."""
         paths, folders = {entry.path for entry in listed if entry.label}, self._folders
+        if not folders.images:
+            return []
         taken = {folders.split(image) for image in folders.images if image in paths} | set(named)
         if not (train := [entry for entry in listed if entry.split in TRAINING]):
             return [

@@ -2,12 +2,18 @@
 
 import re
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from orchestrator.store.manifest import SPLITS
 from orchestrator.streams.images import Item
 from orchestrator.streams.source import Pool, Source
+
+Assembler = Callable[
+    [Sequence[str | None], Sequence[str | None], Callable[[int], Item], Callable[[int], str]],
+    Source,
+]
 
 
 def in_label_order(labels: Iterable[str]) -> list[str]:
@@ -54,3 +60,25 @@ def assemble(
         notes=notes,
         problems=problems,
     )
+
+
+def assemble_scored(
+    splits: Sequence[str | None],
+    labels: Sequence[str | None],
+    item: Callable[[int], Item],
+    where: Callable[[int], str],
+) -> Source:
+    """Only the labelled split that is furthest from training, as `train`, with its own classes."""
+    labelled = {split or "train" for split, label in zip(splits, labels, strict=True) if label}
+    chosen = max(labelled, key=SPLITS.index, default="train")
+    rows = [row for row, split in enumerate(splits) if (split or "train") == chosen]
+    source = assemble(
+        [None] * len(rows),
+        [labels[row] for row in rows],
+        lambda at: item(rows[at]),
+        lambda at: where(rows[at]),
+    )
+    note = f"its {chosen} split is scored"
+    if chosen == "train":
+        note = "it has no labelled test split, so all its labelled images are scored"
+    return replace(source, notes=[note])

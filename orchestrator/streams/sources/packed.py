@@ -14,7 +14,7 @@ from orchestrator.streams.images import Item
 from orchestrator.streams.longtail import LongTail
 from orchestrator.streams.source import Source
 from orchestrator.streams.sources.columns import Columns, Training, label_rows
-from orchestrator.streams.sources.labelled import assemble
+from orchestrator.streams.sources.labelled import Assembler, assemble
 from orchestrator.streams.sources.splits import mark, strictest, words
 from orchestrator.streams.sources.wording import Ambiguous, option, some
 
@@ -49,54 +49,62 @@ class Packed:
         for name, split in self.files.items():
             yield f"{split} {(self.place / name).sha256()}".encode()
 
-    def load(self) -> Source:
+    def load(self, assembler: Assembler = assemble) -> Source:
         blocks = [
-            replace(block, split=strictest([block.split, split]) or "train")
+            replace(block, split=strictest([block.split, split]))
             for name, split in self.files.items()
             for block in self.read(self.place / name, self.recipe)
         ]
-        blocks.sort(key=lambda block: SPLITS.index(str(block.split)))
-        starts = [0, *itertools.accumulate(block.length for block in blocks)]
+        source = source_of(blocks, self.recipe, some(self.files), assembler)
+        return replace(source, notes=[*self.notes, *source.notes])
 
-        def find(row: int) -> tuple[Block, int]:
-            number = bisect.bisect_right(starts, row) - 1
-            return blocks[number], row - starts[number]
 
-        def item(row: int) -> Item:
-            block, offset = find(row)
-            return block.image(offset)
+def source_of(
+    blocks: Sequence[Block], recipe: LongTail, place: str, assembler: Assembler
+) -> Source:
+    blocks = [replace(block, split=block.split or "train") for block in blocks]
+    blocks.sort(key=lambda block: SPLITS.index(str(block.split)))
+    starts = [0, *itertools.accumulate(block.length for block in blocks)]
 
-        def where(row: int) -> str:
-            block, offset = find(row)
-            return f"row {offset} of {block.origin}"
+    def find(row: int) -> tuple[Block, int]:
+        number = bisect.bisect_right(starts, row) - 1
+        return blocks[number], row - starts[number]
 
-        splits, labels, problems = list[str | None](), list[str | None](), []
-        training, names, how = None, list[str](), ""
-        for split, group in itertools.groupby(blocks, lambda block: block.split):
-            parts = list(group)
-            first, count, columns = parts[0], sum(block.length for block in parts), _joined(parts)
-            labelling = label_rows(first.origin, columns, self.recipe.label_column, training)
-            if not (labelling.labels or training):
-                raise BadInput(f"{first.origin} has no whole numbers or text to take labels from.")
-            for block in parts:
-                own = list(block.names.get(labelling.heading or "", ()))
-                if own and own != (names := names or own):
-                    raise BadInput(f"The files in {self.place} name their classes differently.")
-            problems += [f"{where(len(labels) + n)} {why}" for n, why in labelling.faults.items()]
-            given = labelling.labels or [""] * count
-            labels += [None if label in NO_LABEL else label for label in given]
-            splits += [strictest([split, one]) for one in labelling.splits or [None] * count]
-            how = how or labelling.how
-            training = training or Training(set(given), labelling.heading, columns.keys())
-        source = assemble(splits, labels, item, where)
-        meanings = {str(number): name for number, name in enumerate(names)}
-        named = meanings.keys() >= set(source.classes)
-        return replace(
-            source,
-            classes=[meanings[label] if named else label for label in source.classes],
-            notes=[*self.notes, f"read from {some(self.files)} ({how})", *source.notes],
-            problems=[*problems, *source.problems],
-        )
+    def item(row: int) -> Item:
+        block, offset = find(row)
+        return block.image(offset)
+
+    def where(row: int) -> str:
+        block, offset = find(row)
+        return f"row {offset} of {block.origin}"
+
+    splits, labels, problems = list[str | None](), list[str | None](), []
+    training, names, how = None, list[str](), ""
+    for split, group in itertools.groupby(blocks, lambda block: block.split):
+        parts = list(group)
+        first, count, columns = parts[0], sum(block.length for block in parts), _joined(parts)
+        labelling = label_rows(first.origin, columns, recipe.label_column, training)
+        if not (labelling.labels or training):
+            raise BadInput(f"{first.origin} has no whole numbers or text to take labels from.")
+        for block in parts:
+            own = list(block.names.get(labelling.heading or "", ()))
+            if own and own != (names := names or own):
+                raise BadInput(f"The parts of {place} name their classes differently.")
+        problems += [f"{where(len(labels) + n)} {why}" for n, why in labelling.faults.items()]
+        given = labelling.labels or [""] * count
+        labels += [None if label in NO_LABEL else label for label in given]
+        splits += [strictest([split, one]) for one in labelling.splits or [None] * count]
+        how = how or labelling.how
+        training = training or Training(set(given), labelling.heading, columns.keys())
+    source = assembler(splits, labels, item, where)
+    meanings = {str(number): name for number, name in enumerate(names)}
+    named = meanings.keys() >= set(source.classes)
+    return replace(
+        source,
+        classes=[meanings[label] if named else label for label in source.classes],
+        notes=[f"read from {place} ({how})", *source.notes],
+        problems=[*problems, *source.problems],
+    )
 
 
 def _joined(blocks: Sequence[Block]) -> Columns:
@@ -133,8 +141,6 @@ def splits_of_files(place: Location, names: Sequence[str]) -> dict[str, str | No
                 for own in rivals.values()
             }
             raise Ambiguous(f"Several files in {place} could be the {split} split.", readings)
-    if "train" not in kinds:
-        raise BadInput(f"{place} has no training file, only {some(names)}.")
     return splits
 
 
