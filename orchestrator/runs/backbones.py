@@ -1,6 +1,7 @@
 """Which backbone suits a stream, and whether one that is not built in can run on it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 from algos.config import Config, Recipe
 from algos.frozen.base import FrozenConfig
@@ -18,14 +19,16 @@ def suited_defaults(method: type[Learner], image_size: int) -> dict[str, str]:
 
 def check_configs(configs: Sequence[Config], image_size: int, others: Iterable[str] = ()) -> None:
     """Each backbone at each size that it is given, and the `others` at the first config's."""
-    used = {(config.backbone, _input_size(config)) for config in configs}
+    sizes = [input_size_of(type(config), vars(config)) for config in configs]
+    used = {(config.backbone, size) for config, size in zip(configs, sizes, strict=True)}
     unused = set(others) - {name for name, _ in used}
-    for name, input_size in used | {(name, _input_size(configs[0])) for name in unused}:
+    for name, input_size in used | {(name, sizes[0]) for name in unused}:
         check_backbones([name], image_size, input_size)
 
 
-def _input_size(config: Config) -> int | None:
-    return config.input_size if isinstance(config, Recipe | FrozenConfig) else None
+def input_size_of(config: type[Config], settings: Mapping[str, Any]) -> int | None:
+    """A user's config may have a field of that name which means something else."""
+    return settings.get("input_size") if issubclass(config, Recipe | FrozenConfig) else None
 
 
 def check_backbones(names: Iterable[str], image_size: int, input_size: int | None = None) -> None:

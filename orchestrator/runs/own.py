@@ -14,14 +14,15 @@ from algos import METHODS
 from algos.learner import Learner
 from algos.parts.backbones import BACKBONES
 from orchestrator.errors import BadInput
-from orchestrator.runs.backbones import check_backbones
+from orchestrator.runs.backbones import check_backbones, input_size_of
 from orchestrator.runs.code import users_hashes
 from orchestrator.runs.pretrained import register_if_pretrained
 from orchestrator.runs.settings import as_defined, find_method, method_name, renamed
 from orchestrator.store.record import VALUE, Record, list_changes
 from orchestrator.user_code import run_file
 
-Code = str | os.PathLike[str] | None
+Code = str | os.PathLike[str] | type[Learner] | None
+"""A file to run, or a method that this process has defined."""
 
 
 def name_parts(listed: Iterable[object]) -> dict[str, type[Learner]]:
@@ -44,22 +45,29 @@ def load_method(name: str, code: Code) -> type[Learner]:
     return _choose(name, _run(code))
 
 
+def own_methods(code: Code) -> dict[str, type[Learner]]:
+    """Those that the file defines, or that its space lists."""
+    if (module := _run(code)) is None:
+        return {}
+    defined = {name: one for name, one in vars(module).items() if _is_method(one)}
+    found = {name: one for name, one in defined.items() if one.__module__ == module.__name__}
+    return found | {method_name(method): method for method in _listed(module)}
+
+
 def recorded_method(name: str, config: Mapping[str, Any], code: Code) -> type[Learner]:
     return _choose(name, _run_for(name, config["backbone"], code))
 
 
 def trained_method(record: Record, code: Code, accept_changed_code: bool) -> type[Learner]:
     """The method of a finished run, if the user's code is what it was trained with."""
-    module = _run_for(record.method, backbone := record.config["backbone"], code)
-    if not record.pretrained:  # As before training: a factory may fill a cache that is hashed.
-        check_backbones([backbone], record.stream["image_size"], record.config.get("input_size"))
+    module = _run_for(record.method, record.config["backbone"], code)
     for method in _namesakes(record.method, module):  # The space may list them in a new order.
         if not _edits(record, method):
             return find_method(method)
     method = _choose(record.method, module)
     if (edits := _edits(record, method)) and not accept_changed_code:
         raise BadInput(
-            f"This run was trained with other code: {edits}. Pass the file that it was trained "
+            f"This run was trained with other code: {edits}. Pass the code that it was trained "
             "with as --code, or add --accept-changed-code if the difference changes no prediction."
         )
     return method
@@ -75,7 +83,11 @@ def _edits(record: Record, method: type[Learner]) -> str:
         known = {content(*entry) for entry in those.items()}
         return [name for name, digest in these.items() if content(name, digest) not in known]
 
-    now = users_hashes(method, [record.config["backbone"]])
+    backbone = record.config["backbone"]
+    if not record.pretrained:  # As before training: a factory may fill a cache that is hashed.
+        input_size = input_size_of(find_method(method).Config, record.config)
+        check_backbones([backbone], record.stream["image_size"], input_size)
+    now = users_hashes(method, [backbone])
     if not record.code_has_values:
         now = {name: digest for name, digest in now.items() if not name.startswith(VALUE)}
     values = {name: digest for name, digest in record.code.items() if name.startswith(VALUE)}
@@ -83,7 +95,14 @@ def _edits(record: Record, method: type[Learner]) -> str:
 
 
 def _run(code: Code) -> ModuleType | None:
-    return None if code is None else run_file(Path(code).expanduser().resolve())
+    if isinstance(code, str | os.PathLike):
+        return run_file(Path(code).expanduser().resolve())
+    if code is None:
+        return None
+    method = find_method(code)
+    module = ModuleType(method.__module__)
+    vars(module).update({"__file__": f"code={method.__name__}", method.__name__: method})
+    return module
 
 
 def _run_for(method: str, backbone: str, code: Code) -> ModuleType | None:
@@ -92,7 +111,7 @@ def _run_for(method: str, backbone: str, code: Code) -> ModuleType | None:
     module = _run(code)
     register_if_pretrained(backbone)
     if backbone not in BACKBONES:
-        if code is None:
+        if not isinstance(code, str | os.PathLike):
             raise _needs_code(f"The backbone {backbone}")
         raise BadInput(f"{code} registers no backbone called {backbone}.")
     return module

@@ -111,7 +111,7 @@ def test_predictions_take_the_scale_of_training(tmp_path, monkeypatch):
     )
     predictor, seen = Predictor(tmp_path / "run"), []
     monkeypatch.setattr(
-        "orchestrator.runs.predictor.to_pixels",
+        "orchestrator.runs.feeding.to_pixels",
         lambda *given: seen.append(to_pixels(*given)) or seen[-1],
     )
     predictor([tmp_path / "data/dim/0.tif"])
