@@ -131,7 +131,7 @@ def _traced(learner: Learner, example: Tensor, device: torch.device) -> Exported
             nn.Parameter(plain, False) if isinstance(tensor, nn.Parameter) else plain
         )
     scorer = _Scorer(copy.deepcopy(learner, replacements)).eval()
-    for module in scorer.modules():
+    for module in replacements.values():  # All copies, also of branches that are not submodules.
         if isinstance(module, OwnBackbone):  # Its own takes len(images), which would fix N.
             module.forward = lambda images, own=module: own.network(to_float(images))  # type: ignore[method-assign, misc]
     return torch.export.export(scorer, (example,), dynamic_shapes=({0: Dim("N")},), strict=False)

@@ -8,6 +8,7 @@ import numpy as np
 from PIL import Image
 
 from tests.support.commands import ROOT, Command, records
+from tests.support.in_process import output_of
 
 CLASSES = {
     "apple pie": (14, (200, 40, 40)),
@@ -22,7 +23,7 @@ def test_from_a_folder_of_photos_to_predictions(tmp_path):
     for name, (count, colour) in CLASSES.items():
         (tmp_path / "photos" / name).mkdir(parents=True)
         for number in range(count):
-            noise = draws.randint(-40, 40, (*draws.randint(70, 90, 2), 3))
+            noise = draws.randint(-40, 40, (*draws.randint(65, 72, 2), 3))
             Image.fromarray((colour + noise).astype(np.uint8)).save(
                 tmp_path / f"photos/{name}/{number}.JPG"
             )
@@ -31,8 +32,11 @@ def test_from_a_folder_of_photos_to_predictions(tmp_path):
     outputs = {}
     for line in re.findall(r"^python -m orchestrator\.(.*)", page, re.MULTILINE):
         name, *arguments = shlex.split(line, comments=True)
-        shorter = ["--samples=1", "--set=first_epochs=2", "--set=epochs=1"] * (name == "tune")
-        outputs[name] = Command(tmp_path, name, *arguments, *shorter).finish()
+        if name == "tune":
+            shorter = ["--samples=1", "--set=first_epochs=1", "--set=epochs=1"]
+            outputs[name] = Command(tmp_path, name, *arguments, *shorter).finish()
+        else:
+            outputs[name] = output_of(name, *arguments, folder=tmp_path)
 
     assert list(outputs) == ["build", "tune", "report", "predict"]
     assert "apple pie (12)" in outputs["build"] and "no test split" in outputs["build"]

@@ -1,5 +1,6 @@
 """Finding a user's method again, and noticing that it is not the one that was trained."""
 
+import sys
 from dataclasses import replace
 
 import pytest
@@ -54,6 +55,22 @@ def test_an_edit_is_refused_until_it_is_accepted(own_code, record_of):
     with pytest.raises(BadInput, match=r"other code: mine\. .*--accept-changed-code"):
         trained_method(record, own_code.space("mine.Mine"), False)
     assert trained_method(record, own_code.space("mine.Mine"), True).__name__ == "Mine"
+
+
+def test_the_live_class_will_do_until_a_value_changes(own_code, record_of):
+    record, live = record_of("Mine", own_code.space("mine.Mine")), sys.modules["mine"]
+    assert trained_method(record, live.Mine, False) is live.Mine
+    with pytest.raises(BadInput, match=r"code=Made neither defines nor imports .* Mine"):
+        trained_method(record, live.make(2), False)
+    live.TAU = 3
+    with pytest.raises(BadInput, match=r"other code.*TAU"):
+        trained_method(record, live.Mine, False)
+
+
+def test_a_users_own_input_size_is_not_taken_for_ours(own_code, record_of):
+    record = record_of("Mine", own_code.space("mine.Mine", BACKBONE), "flat")
+    record.config["input_size"] = "large"
+    assert trained_method(record, own_code.space("mine.Mine", BACKBONE), False)
 
 
 def test_the_methods_own_file_will_do_unless_the_space_changed_a_value(own_code, record_of):

@@ -18,7 +18,7 @@ from orchestrator.runs.code import source_hashes
 from orchestrator.runs.predictor import Predictor
 from orchestrator.runs.settings import make_config
 from orchestrator.store.location import Location
-from tests.support.commands import Command
+from tests.support.runs import finish, start
 
 # A few hundred thousand parameters, and a normalisation that is not ImageNet's.
 SMALL = "test_resnet"
@@ -73,10 +73,10 @@ def test_the_methods_keep_their_contract(tmp_path, method):
 
 def test_a_run_is_marked_and_predicts_without_the_file(tmp_path, digits):
     torch.save(timm.create_model(SMALL).state_dict(), weights := tmp_path / "w.pth")
-    settings = ["--set", f"backbone=timm:{SMALL}@{weights}", "--set", "batch_size=64"]
-    Command(
-        tmp_path, "run", "--method", "delta", "--stream", digits.location, "--out", "r", *settings
-    ).finish()
+    name = registered(f"timm:{SMALL}@{weights}")
+    settings = {"backbone": name, "batch_size": 256, "augment": False}
+    finish(start(digits, tmp_path / "r", METHODS["delta"], settings=settings))
+    del BACKBONES[name]  # And with it the weights that this process has read.
     weights.unlink()
     assert json.loads((tmp_path / "r/record.json").read_text())["pretrained"]
     assert "Pretrained, not trained" in Report(*read_places([Location.of(tmp_path / "r")])).page()

@@ -17,6 +17,7 @@ from orchestrator.streams.stream import RunData, Stream
 from orchestrator.streams.writer import build_stream
 from tests.support.commands import Command
 from tests.support.data import png, write_source
+from tests.support.in_process import output_of
 
 NAMES = ["<b>", "=1+1", "crème", "a b"]
 
@@ -171,9 +172,7 @@ def test_a_built_stream_can_be_shrunk(tmp_path, digits):
 
 def test_the_command(tmp_path):
     source = write_source(tmp_path / "data", train=(9, 1, 30))
-    output = Command(
-        tmp_path, "build", "--data", source, "--out", "s", "--order", "ordered"
-    ).finish()
+    output = output_of("build", "--data", source, "--out", "s", "--order=ordered", folder=tmp_path)
     manifest = json.loads((tmp_path / "s/manifest.json").read_text())
     assert (manifest["format"], manifest["train_counts"]) == (1, [30, 9, 1])
     assert "no validation image: 1" in output
