@@ -7,7 +7,7 @@ from dataclasses import fields, replace
 from typing import TYPE_CHECKING, Any
 
 from orchestrator import cli
-from orchestrator.cluster.environment import prepare_environment, quiet_ray
+from orchestrator.cluster.environment import environment_restored, prepare_environment, quiet_ray
 from orchestrator.errors import unknown
 from orchestrator.stopping import Stop
 from orchestrator.streams.longtail import LongTail
@@ -36,7 +36,7 @@ def make_stream(
     built, folder = built_stream(recipe), Location.of(out)
     refuse_recutting(recipe, asked)
     refuse_foreign_folder(folder)
-    with Decoder(lambda: quiet_ray(prepare_environment(None))) as decode:
+    with environment_restored(), Decoder(lambda: quiet_ray(prepare_environment(None))) as decode:
         stream = build_stream(built or Drafter(decode).draft(recipe), folder, say, decode)
     say("\n".join([*describe_classes(stream.manifest), *stream.manifest.describe()]))
     if not (folder / PREVIEW).is_file():

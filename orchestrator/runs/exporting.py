@@ -149,7 +149,8 @@ def _as_onnx(program: ExportedProgram) -> Exported:
         program, input_names=["images"], output_names=["scores"], dynamo=True, verbose=False
     )
     assert converted is not None
-    converted.model.graph.inputs[0].shape[0] = converted.model.graph.outputs[0].shape[0] = "N"
+    graph: Any = converted.model.graph
+    graph.inputs[0].shape[0] = graph.outputs[0].shape[0] = "N"
     data = converted.model_proto.SerializeToString()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = torch.get_num_threads()

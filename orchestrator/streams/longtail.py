@@ -106,7 +106,8 @@ class LongTail:
     def uncut(self) -> "LongTail":
         """What decides the source, and nothing of how it is cut."""
         cutting: dict[str, Any] = dict.fromkeys(CUTTING_FIELDS)
-        return replace(self, **cutting | {"order": "shuffled", "order_seed": 0})
+        cutting.update(order="shuffled", order_seed=0)
+        return replace(self, **cutting)
 
     def task_sizes(self, classes: int) -> list[int]:
         """Classes per task. Where they do not divide evenly, earlier tasks take one more."""
