@@ -8,11 +8,12 @@ from orchestrator.search.space import Asha, Final, Published, Space
 from orchestrator.streams.longtail import LongTail
 
 if TYPE_CHECKING:
+    from orchestrator.build import make_stream as make_stream
     from orchestrator.results import Results as Results
     from orchestrator.runs.predictor import Predictor as Predictor
 
 __all__ = ["Asha", "BadInput", "Final", "LongTail", "Published", "Space", "Unfinished"]
-_ON_FIRST_USE = {"Predictor": "runs.predictor", "Results": "results"}
+_ON_FIRST_USE = {"Predictor": "runs.predictor", "Results": "results", "make_stream": "build"}
 
 
 def __getattr__(name: str) -> Any:

@@ -14,8 +14,8 @@ from ray._private.utils import get_num_cpus
 from orchestrator.streams.stream import Shard, Stream
 
 MAX_DECODERS = 8
-# Fewer are decoded before Ray Data's workers have started.
-PARALLEL_FROM_IMAGES = 1000
+# Images times their side. Fewer are decoded before Ray Data's workers have started.
+PARALLEL_FROM = 10_000 * 32
 
 Columns = dict[str, np.ndarray]
 
@@ -42,7 +42,7 @@ def usable_cores() -> int:
 
 def read_shards(stream: Stream, split: str) -> Sequence[Shard]:
     # Of a large split, each trial reads a task at a time for itself.
-    if stream.is_large(split) or stream.images(split) < PARALLEL_FROM_IMAGES:
+    if stream.is_large(split) or stream.images(split) * stream.manifest.image_size < PARALLEL_FROM:
         return stream.shards(split)
     tasks = [{"task": task} for task in range(len(stream.manifest.task_sizes))]
     dataset = ray.data.from_items(tasks, override_num_blocks=len(tasks)).map_batches(

@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from typing import Any
 
 from rich.console import Console, Group, RenderableType
 from rich.live import Live
@@ -20,7 +21,7 @@ LOG_SECONDS = 60
 
 class Display:
     def __init__(self) -> None:
-        file = sys.stdout
+        file: Any = sys.stdout
         if sys.__stdout__ == file:  # Its descriptor goes to a file while Ray runs.
             file.flush()
             file = os.fdopen(os.dup(1), "w", encoding=file.encoding, errors="replace")

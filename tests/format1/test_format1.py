@@ -11,12 +11,12 @@ from PIL import Image
 
 from algos import METHODS
 from algos.config import OnlineConfig
-from orchestrator.runs.defaults import changes
 from orchestrator.runs.predictor import Predictor
-from orchestrator.runs.record import read_record
 from orchestrator.runs.settings import first_defaults, make_config
 from orchestrator.runs.spec import RunSpec
-from orchestrator.storage import Location
+from orchestrator.store.defaults import changes
+from orchestrator.store.location import Location
+from orchestrator.store.record import read_record
 from orchestrator.streams.stream import Stream
 from tests.support.commands import Command
 

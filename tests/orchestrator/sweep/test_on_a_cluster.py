@@ -79,7 +79,7 @@ def add_node(cluster):
 
 
 def test_ray_data_gives_the_shards_in_exact_order(cluster, digits, bucket, monkeypatch):
-    monkeypatch.setattr("orchestrator.streams.shards.PARALLEL_FROM_IMAGES", 0)
+    monkeypatch.setattr("orchestrator.streams.shards.PARALLEL_FROM", 0)
     draft = Drafter().draft(LongTail("digits", ratio=0.3, tasks=5))
     on_s3 = build_stream(draft, Location.of(f"{bucket}/stream"), print)
     with ray.init(address=cluster.address):

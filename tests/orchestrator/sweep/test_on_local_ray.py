@@ -197,10 +197,14 @@ def test_faulty_trials_never_win_and_stop_no_other(tmp_path):
 
 
 def test_a_protocol_tunes_on_some_tasks_and_scores_on_another_stream(tmp_path):
-    other = "LongTail('digits', ratio=0.9, tasks=2)"  # Enough images to go through Ray Data.
+    other = "LongTail('digits', ratio=0.9, tasks=2)"
+    # Its training images then go through Ray Data, while trials hold the cores.
+    preamble = "from orchestrator.streams import shards; shards.PARALLEL_FROM = 1000 * 16"
     final = f"Final(best=2, seeds=[5, 6], order_seeds=[1, 2], streams=[{other}])"
     params = "{'lr': tune.grid_search([1e-9, 0.1, 0.2])}"
-    space = write_space(tmp_path, f"params={params}, tune_tasks=1, final={final}")
+    space = write_space(
+        tmp_path, f"params={params}, tune_tasks=1, final={final}", preamble=preamble
+    )
     output = Command(tmp_path, "tune", "--space", space, "--out", "out").finish()
     trials, finals = (records(tmp_path / "out", kind).values() for kind in ("trials", "final"))
     assert [(one["stream"]["ratio"], len(one["accuracies"])) for one in trials] == [(0.3, 1)] * 3
