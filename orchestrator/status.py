@@ -9,9 +9,11 @@ from orchestrator.stopping import Stop
 def main(stop: Stop) -> int:
     parser = cli.make_parser("status", __doc__)
     parser.add_argument("sweep", metavar="SWEEP", help="the sweep's folder or URI")
+    parser.add_argument("--all", action="store_true", help="every row, however large the sweep")
     arguments = parser.parse_args()
 
     from orchestrator.reporting.terminal import (
+        SHOWN_ROWS,
         closing_lines,
         make_console,
         progress_line,
@@ -35,9 +37,10 @@ def main(stop: Stop) -> int:
         cli.say(f"{out} is complete.")
     else:
         cli.say(f"{out} is unfinished and not running. Repeat its command to resume it.")
+    limit = None if arguments.all else SHOWN_ROWS
     for part in results:
         if part.trials or not part.complete:
-            make_console(sys.stdout).print(ranking_table(part, driver))
+            make_console(sys.stdout).print(ranking_table(part, driver, limit))
     cli.say("\n".join([progress_line(results, driver), *closing_lines(results)]))
     cli.say(f"Logs: {out / TRIALS / 'ID' / LOG}")
     return 0

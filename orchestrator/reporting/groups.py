@@ -1,16 +1,21 @@
 """Which runs may be averaged, and which may stand in one table."""
 
+import math
 import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from orchestrator.reporting.conditions import memory_text
+from orchestrator.reporting.names import METHOD_NAMES
+from orchestrator.reporting.significance import half_interval
 from orchestrator.store.manifest import Manifest
-from orchestrator.store.metrics import METRICS
-from orchestrator.store.parts import Row, settings_text
+from orchestrator.store.metrics import measure
+from orchestrator.store.parts import Part, Row, settings_text
 from orchestrator.store.record import Record, short_hash
+from orchestrator.store.sweep_folder import Summary
 
-MEMORY_SETTINGS = ("memory_size", "memory_per_class")
+UNEQUAL_MEMORY = "The memory budgets are unequal."
 
 
 @dataclass(frozen=True)
@@ -18,12 +23,21 @@ class Spread:
     mean: float | None
     deviation: float | None
     """The sample standard deviation; None with one value."""
+    count: int
 
     @classmethod
     def of(cls, values: Iterable[float | None]) -> "Spread":
         known = [value for value in values if value is not None]
-        deviation = statistics.stdev(known) if len(known) > 1 else None
-        return cls(statistics.fmean(known) if known else None, deviation)
+        if len(known) < 2:
+            return cls(float(known[0]) if known else None, None, len(known))
+        mean = statistics.fmean(known)
+        squares = math.fsum((value - mean) ** 2 for value in known)
+        return cls(mean, math.sqrt(squares / (len(known) - 1)), len(known))
+
+    @property
+    def interval(self) -> float | None:
+        """Half the width of the mean's 95% interval."""
+        return None if self.deviation is None else half_interval(self.deviation, self.count)
 
     def text(self) -> str:
         if self.mean is None:
@@ -31,13 +45,22 @@ class Spread:
         return f"{self.mean:.2f}" + ("" if self.deviation is None else f" ± {self.deviation:.2f}")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Group:
     """Runs that differ in their seeds alone, or also in class orders that their space listed."""
 
     label: str
+    """The method and all its chosen settings."""
+    title: str
+    """What a paper calls the method."""
     rows: Sequence[Row]
     started: Sequence[Record]
+    sweep: Summary | None = None
+    _scores: dict[str, dict[tuple[int, str], float]] = field(default_factory=dict, init=False)
+
+    @property
+    def first(self) -> Record:
+        return self.started[0]
 
     @property
     def records(self) -> list[Record]:
@@ -46,17 +69,37 @@ class Group:
 
     @property
     def memory(self) -> str:
-        if self.started[0].method == "joint":
-            return "every image"
-        total, each = (self.started[0].config.get(name) for name in MEMORY_SETTINGS)
-        limits = [f"{total:,} in all"] if total is not None else []
-        return ", ".join(limits + ([f"{each:,} a class"] if each is not None else [])) or "none"
+        return memory_text(self.first)
+
+    @property
+    def tuned(self) -> list[str]:
+        """The settings that a search chose on validation."""
+        return self.sweep.searched if self.sweep and self.sweep.planned else []
+
+    @property
+    def held(self) -> bool:
+        """At its published settings, beside methods that were tuned."""
+        return bool(self.sweep and self.sweep.published)
+
+    def scores(self, metric: str) -> dict[tuple[int, str], float]:
+        """By seed and class order, which is what pairs a run with another method's."""
+        if metric not in self._scores:
+            self._scores[metric] = {
+                (record.seed, record.fingerprint): value
+                for record in self.records
+                if (value := measure(record, metric)) is not None
+            }
+        return self._scores[metric]
 
     def spread(self, metric: str) -> Spread:
-        return Spread.of(map(METRICS[metric], self.records))
+        return Spread.of(self.scores(metric).values())
+
+    def left_out(self) -> str:
+        states = Counter(row.state() for row in self.rows if not row.completed)
+        return ", ".join(f"{count} {state}" for state, count in states.items())
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Comparison:
     """Groups that share a split, a stream and a number of tasks."""
 
@@ -65,7 +108,7 @@ class Comparison:
 
     @property
     def first(self) -> Record:
-        return self.groups[0].started[0]
+        return self.groups[0].first
 
     @property
     def title(self) -> str:
@@ -82,13 +125,11 @@ class Comparison:
     def caveats(self) -> list[str]:
         caveats = []
         if len({group.memory for group in self.groups}) > 1:
-            caveats.append("The memory budgets are unequal.")
-        if pretrained := [group.label for group in self.groups if group.started[0].pretrained]:
+            caveats.append(UNEQUAL_MEMORY)
+        if pretrained := [group.label for group in self.groups if group.first.pretrained]:
             caveats.append(f"Pretrained, not trained from scratch: {'; '.join(pretrained)}.")
         for group in self.groups:
-            left_out = Counter(row.state() for row in group.rows if not row.completed)
-            if left_out:
-                states = ", ".join(f"{count} {state}" for state, count in left_out.items())
+            if states := group.left_out():
                 caveats.append(f"Left out of {group.label}: {states}.")
         return caveats + self._namesakes()
 
@@ -105,19 +146,22 @@ class Comparison:
         ]
 
 
-def compare(rows: Iterable[Row]) -> list[Comparison]:
-    """Test comes before validation. A run that is given twice counts once."""
+def compare(runs: Iterable[Row] = (), sweeps: Iterable[Part] = ()) -> list[Comparison]:
+    """Of these runs and the sweeps' final ones; test first. A run given twice counts once."""
+    origins = {row: part.summary for part in sweeps for row in part.finals}
     tables: dict[str, dict[str, list[dict[str, Row]]]] = defaultdict(lambda: defaultdict(list))
-    for row in rows:
+    for row in (*origins, *runs):
         if record := row.record:
             stream = row.family or record.fingerprint[:12]
             table = tables[f"{record.split}-{stream}-{record.tasks}"]
             _place(row, record.id, table[short_hash([record.method, record.config, record.code])])
+    members = {
+        key: [[*seeds.values()] for alike in table.values() for seeds in alike]
+        for key, table in tables.items()
+    }
     return [
-        Comparison(
-            key, _groups([[*runs.values()] for alike in tables[key].values() for runs in alike])
-        )
-        for key in sorted(tables, key=lambda key: not key.startswith("test"))
+        Comparison(key, _groups(members[key], origins))
+        for key in sorted(members, key=lambda key: not key.startswith("test"))
     ]
 
 
@@ -136,21 +180,26 @@ def _outcome(row: Row) -> list[object]:
     return [getattr(row.record, name) for name in ("status", "weights_sha256", "class_correct")]
 
 
-def _groups(members: list[list[Row]]) -> list[Group]:
+def _groups(members: list[list[Row]], origins: dict[Row, Summary]) -> list[Group]:
     """Each is named by its method and the settings that depart from that method's defaults."""
     started = [[row.record for row in rows if row.record] for rows in members]
     labels = [_label(records[0]) for records in started]
     tags = [""] * len(labels)
-    for label in {label for label in labels if labels.count(label) > 1}:
+    for label in [label for label, count in Counter(labels).items() if count > 1]:
         # Rounding, other code or other weights can give several groups one name.
         indices = [index for index, other in enumerate(labels) if other == label]
         ends = _distinct_ends([members[index][0] for index in indices])
         for index, end in zip(indices, ends, strict=True):
             tags[index] = f" [{end}]"
-    return [
-        Group(label + tag, rows, records)
-        for label, tag, rows, records in zip(labels, tags, members, started, strict=True)
-    ]
+    groups = []
+    for label, tag, rows, records in zip(labels, tags, members, started, strict=True):
+        sweep, method = (
+            next((origins[row] for row in rows if row in origins), None),
+            records[0].method,
+        )
+        title = (sweep and sweep.title) or METHOD_NAMES.get(method, method)
+        groups.append(Group(label + tag, title, rows, records, sweep))
+    return groups
 
 
 def _distinct_ends(rows: Sequence[Row]) -> list[str]:

@@ -1,59 +1,95 @@
 """A report: one offline page, its tables and its figures."""
 
-import base64
+from collections import Counter
 from collections.abc import Sequence
 
-from jinja2 import Environment, PackageLoader
-
 from orchestrator.errors import BadInput
-from orchestrator.reporting import tables
-from orchestrator.reporting.figures import Plot, comparison_plots, search_plots
+from orchestrator.reporting import sheets, tables
+from orchestrator.reporting.charts import Chart, Styles
 from orchestrator.reporting.groups import compare
+from orchestrator.reporting.html_page import SearchSection, TableSection, render_page
+from orchestrator.reporting.latex import latex
+from orchestrator.reporting.paper import PaperTable, TableOptions, lay_out
+from orchestrator.reporting.plots import Plots
+from orchestrator.reporting.search_plots import search_charts
+from orchestrator.reporting.ties import Ranking
 from orchestrator.store.location import Location
-from orchestrator.store.parts import QUICK_WARNING, Part, Row, settings_text, value_text
+from orchestrator.store.parts import Part, Row
 from orchestrator.store.record import RECORD, read_record
 from orchestrator.store.sweep_folder import FINAL_CSV, REPORT, SUMMARY, TRIALS_CSV
 
+# Importance takes seconds, which a launch spends only on a sweep that trained for this long.
+IMPORTANCE_SECONDS = 60
+
 
 class Report:
-    def __init__(self, sweeps: Sequence[Part], runs: Sequence[Row] = ()) -> None:
-        self.sweeps = sweeps
-        self.comparisons = compare([*(row for sweep in sweeps for row in sweep.finals), *runs])
-        self._comparison_plots = [comparison_plots(one) for one in self.comparisons]
-        self._search_plots = [search_plots(one, f"sweep-{n}") for n, one in enumerate(sweeps, 1)]
+    def __init__(
+        self,
+        sweeps: Sequence[Part],
+        runs: Sequence[Row] = (),
+        options: TableOptions | None = None,
+        with_importance: bool = True,
+    ) -> None:
+        options = options or TableOptions()
+        self.comparisons = compare(runs, sweeps)
+        layouts = lay_out(self.comparisons, options)
+        styles = Styles(
+            {one.name: one.first.first.method for layout in layouts for one in layout.lines}.items()
+        )
+        self.tables = [_section(PaperTable(layout, options), styles) for layout in layouts]
+        self.searches = [
+            SearchSection(part, ranking, search_charts(part, ranking, with_importance))
+            for part, ranking in zip(sweeps, map(Ranking.of, sweeps), strict=True)
+        ]
 
     def page(self) -> str:
-        environment = Environment(
-            loader=PackageLoader("orchestrator.reporting", "."), autoescape=True
-        )
-        environment.filters.update(value=value_text, settings=settings_text, uri=_data_uri)
-        quick = [one.summary.quick for one in self.sweeps] + [
-            one.first.quick for one in self.comparisons
-        ]
-        names = [sweep.summary.name.partition("/")[0] for sweep in self.sweeps]
-        return environment.get_template("report.html.j2").render(
-            title=", ".join(dict.fromkeys(names)) or "Runs",
-            quick_warning=QUICK_WARNING if any(quick) else None,
-            comparisons=zip(self.comparisons, self._comparison_plots, strict=True),
-            sweeps=zip(self.sweeps, self._search_plots, strict=True),
-            headings=tables.headings,
-            text_rows=tables.text_rows,
-        )
+        return render_page(self.tables, self.searches)
 
-    def write(self, out: Location) -> None:
-        texts = {
+    def charts(self) -> dict[str, Chart]:
+        """By the name of its file."""
+        charts = [chart for one in self.tables for chart in one.across]
+        charts += [chart for one in self.tables for _, own in one.columns for chart in own]
+        charts += [chart for one in self.searches for chart in one.charts]
+        named, counts = {}, Counter[str]()
+        for chart in charts:
+            counts[chart.name] += 1
+            named[chart.name + f"_{counts[chart.name]}" * (counts[chart.name] > 1)] = chart
+        return named
+
+    def texts(self) -> dict[str, str]:
+        grids = [one.table.grid() for one in self.tables]
+        return {
             REPORT: self.page(),
-            "results.csv": tables.results_csv(self.comparisons),
-            "results.md": tables.markdown(self.comparisons),
-            "results.tex": tables.latex(self.comparisons),
-            "per_class.csv": tables.per_class_csv(self.comparisons),
-            "accuracy_matrix.csv": tables.accuracy_matrix_csv(self.comparisons),
+            "table.md": tables.captioned_markdown(grids),
+            "table.tex": latex(grids),
+            "results.csv": sheets.results_csv(self.comparisons),
+            "results.md": tables.results_markdown(self.comparisons),
+            "results.tex": tables.results_latex(self.comparisons),
+            "per_class.csv": sheets.per_class_csv(self.comparisons),
         }
-        for name, text in texts.items():
-            (out / name).write(text.encode())
-        for plots in (*self._comparison_plots, *self._search_plots):
-            for plot in plots:
-                (out / "figures" / f"{plot.name}.pdf").write(plot.render("pdf"))
+
+    def write(self, out: Location) -> list[str]:
+        """Returns what the user should know about the files."""
+        from orchestrator.reporting.figures import pdf
+
+        files = {name: text.encode() for name, text in self.texts().items()}
+        files |= sheets.accuracy_matrix_files(self.comparisons)
+        for name, content in files.items():
+            (out / name).write(content)
+        for name, chart in self.charts().items():
+            (out / "figures" / f"{name}.pdf").write(pdf(chart))
+        if sheets.WHOLE_MATRIX not in files:
+            return []
+        return [f"{sheets.MATRIX} has the last task's rows only; {sheets.WHOLE_MATRIX} has all."]
+
+
+def _section(table: PaperTable, styles: Styles) -> TableSection:
+    plots = Plots(table.layout, styles, table.metrics[0])
+    columns = [
+        (", ".join(filter(None, table.layout.headings(column))), charts)
+        for column, charts in plots.of_columns().items()
+    ]
+    return TableSection(table, plots.across_conditions(), columns)
 
 
 def read_places(places: Sequence[Location]) -> tuple[list[Part], list[Row]]:
@@ -71,13 +107,10 @@ def read_places(places: Sequence[Location]) -> tuple[list[Part], list[Row]]:
     return sweeps, runs
 
 
-def write_outputs(results: Sequence[Part], out: Location) -> None:
+def write_outputs(parts: Sequence[Part], out: Location) -> None:
     """What a sweep leaves in its own folder."""
-    report = Report(results)
-    (out / TRIALS_CSV).write(tables.trials_csv(results).encode())
-    (out / FINAL_CSV).write(tables.results_csv(report.comparisons).encode())
+    seconds = sum(row.record.train_seconds for one in parts for row in one.trials if row.record)
+    report = Report(parts, with_importance=seconds > IMPORTANCE_SECONDS)
+    (out / TRIALS_CSV).write(sheets.trials_csv(parts).encode())
+    (out / FINAL_CSV).write(sheets.results_csv(report.comparisons).encode())
     (out / REPORT).write(report.page().encode())
-
-
-def _data_uri(plot: Plot) -> str:
-    return "data:image/svg+xml;base64," + base64.b64encode(plot.render("svg")).decode()

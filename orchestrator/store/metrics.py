@@ -3,8 +3,9 @@
 import copy
 import itertools
 import math
-import statistics
 from collections.abc import Callable, Sequence
+
+import numpy as np
 
 from orchestrator.store.manifest import even_sizes
 from orchestrator.store.record import Record
@@ -20,40 +21,84 @@ def accuracy(record: Record, classes: Sequence[int], after: int = -1) -> float |
 
 def accuracy_matrix(record: Record) -> list[list[float | None]]:
     """Row i, column j: the accuracy on task j's classes after learning task i."""
-    tasks = _ranges(record.stream["task_sizes"])
-    return [
-        [accuracy(record, classes, after) for classes in tasks[: after + 1]]
-        for after in range(len(record.class_correct))
-    ]
+    rows = task_accuracies(record).tolist()
+    return [[_known(one) for one in row[:after]] for after, row in enumerate(rows, 1)]
+
+
+def task_accuracies(record: Record) -> np.ndarray:
+    """That matrix as a square array, with NaN for a task that is yet to come or has no images."""
+    correct = correct_counts(record)
+    if not correct.size:
+        return np.empty((0, 0))
+    starts = [task.start for task in task_classes(record)]
+    images = np.add.reduceat(record.scored_counts[: correct.shape[1]], starts)
+    return 100 * np.add.reduceat(correct, starts, axis=1) / np.where(images, images, np.nan)
+
+
+def correct_counts(record: Record) -> np.ndarray:
+    """By task and class, with NaN for a class that is yet to come."""
+    rows = record.class_correct
+    counts = np.full((len(rows), len(rows[-1]) if rows else 0), np.nan)
+    for counted, row in zip(counts, rows, strict=True):
+        counted[: len(row)] = row
+    return counts
+
+
+def task_classes(record: Record) -> list[range]:
+    """Of each task that has been scored."""
+    return _ranges(record.stream["task_sizes"][: len(record.class_correct)])
 
 
 def forgetting(record: Record) -> float | None:
     """The mean, over all tasks but the last, of the best earlier accuracy minus the final one."""
-    *earlier, last = accuracy_matrix(record)
-    drops = [
-        max(row[task] or 0 for row in earlier[task:]) - final
-        for task, final in enumerate(last[:-1])
-        if final is not None
-    ]
-    return statistics.fmean(drops) if drops else None
+    return _forgetting_by_task(record)[-1]
+
+
+def _forgetting_by_task(record: Record) -> list[float | None]:
+    matrix = task_accuracies(record)
+    drops = np.fmax.accumulate(matrix)[:-1] - matrix[1:]
+    counts = np.isfinite(drops).sum(1)
+    means = np.nansum(drops, 1) / np.where(counts, counts, np.nan)
+    return [None, *map(_known, means.tolist())]
 
 
 def per_class(record: Record) -> list[float | None]:
-    return [accuracy(record, [label]) for label in range(len(record.class_correct[-1]))]
+    counted = zip(record.class_correct[-1], record.scored_counts, strict=False)
+    return [100 * correct / images if images else None for correct, images in counted]
 
 
 def thirds(record: Record) -> list[list[int]]:
     """Head, middle and tail: the classes seen, by training count; ties go by the data's labels."""
-    counts, names = record.stream["train_counts"], record.stream["source_labels"]
-    seen = range(len(record.class_correct[-1]))
-    by_size = sorted(seen, key=lambda label: (-counts[label], names[label]))
-    return [by_size[part.start : part.stop] for part in _ranges(even_sizes(len(seen), 3))]
+    return [third.tolist() for third in _thirds(_by_size(record), len(record.class_correct[-1]))]
+
+
+def _by_size(record: Record) -> np.ndarray:
+    return np.lexsort((record.stream["source_labels"], np.negative(record.stream["train_counts"])))
+
+
+def _thirds(by_size: np.ndarray, seen: int) -> list[np.ndarray]:
+    known = by_size[by_size < seen]
+    return [known[part.start : part.stop] for part in _ranges(even_sizes(seen, 3))]
+
+
+def _third_by_task(record: Record, third: int) -> list[float | None]:
+    by_size, images, scores = _by_size(record), np.array(record.scored_counts), []
+    for row, correct in zip(record.class_correct, correct_counts(record), strict=True):
+        classes = _thirds(by_size, len(row))[third]
+        total = images[classes].sum()
+        scores.append(float(100 * correct[classes].sum() / total) if total else None)
+    return scores
 
 
 def _ranges(sizes: Sequence[int]) -> list[range]:
     return [range(*ends) for ends in itertools.pairwise([0, *itertools.accumulate(sizes)])]
 
 
+def _known(value: float) -> float | None:
+    return None if math.isnan(value) else value
+
+
+THIRDS = ("head_accuracy", "middle_accuracy", "tail_accuracy")
 METRICS: dict[str, Callable[[Record], float | None]] = {
     "final": lambda record: record.final_accuracy,
     "incremental": lambda record: record.incremental_accuracy,
@@ -89,6 +134,15 @@ def measure(record: Record, metric: str, tasks: int | None = None) -> float | No
         record = copy.copy(record)
         record.class_correct = record.class_correct[:tasks]
     return METRICS[RANKING[metric]](record)
+
+
+def by_task(record: Record, metric: str) -> list[float | None]:
+    """`measure` after each task so far, and quick on a long stream."""
+    if metric in THIRDS:
+        return _third_by_task(record, THIRDS.index(metric))
+    if metric == "forgetting" and record.class_correct:
+        return _forgetting_by_task(record)
+    return [measure(record, metric, task + 1) for task in range(len(record.class_correct))]
 
 
 def merit(metric: str, value: float | None) -> float:
