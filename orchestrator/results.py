@@ -111,9 +111,9 @@ class Results:
         names = sorted({one.part or one.method for one in models})
         if method is None and len(names) > 1:
             raise BadInput(f"These results hold several methods. Name one: {', '.join(names)}.")
-        if method is not None and method not in names:
+        wanted = str(method or names[0]).lower()
+        if not (own := [one for one in models if (one.part or one.method).lower() == wanted]):
             raise unknown("method", method, names)
-        own = [one for one in models if method in (None, one.part or one.method)]
         for model in own:
             if seed in (None, model.seed):
                 return model

@@ -50,7 +50,9 @@ def search_answer(part: Part, ranking: Ranking) -> Answer:
     if not winner:
         return Answer(f"No trial of {title} has completed, so there is no winner.", [])
     verb = "won" if part.finals else "leads so far"
-    finals = [row for row in part.finals if row.record and row.point == winner.point]
+    finals = [
+        row for row in part.finals if row.record and winner.point.items() <= row.point.items()
+    ]
     return Answer(
         f"Trial {winner.number} of {title} {verb}: {settings_text(winner.point)}",
         [f"It has {ranking.score_text(winner)} on validation.", ranking.verdict()],

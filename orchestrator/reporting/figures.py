@@ -53,14 +53,14 @@ def draw(chart: Chart) -> Figure:
     longest = max(map(len, chart.legend), default=0)
     columns = min(4, max(1, LEGEND_CHARACTERS // (longest + 7)))
     height = HEIGHT + LEGEND_LINE * -(-len(chart.legend) // columns) + 0.6 * x.crowded
-    height += 0.3 * (chart.cells is not None)
+    height += 0.9 * (chart.cells is not None)
     figure = Figure(figsize=(WIDTH, height), layout=(engine := ConstrainedLayoutEngine()))
     axes = figure.add_subplot()
     handles = {series.name: _series(axes, series) for series in chart.series}
     if chart.cells is not None:
         extent = (x.low, x.high, y.low, y.high)
         image = axes.imshow(chart.cells, cmap="Blues", extent=extent, interpolation="none", vmin=0)
-        figure.colorbar(image, label="Share of the true class (%)", fraction=0.05)
+        figure.colorbar(image, label="Share of the true class (%)", location="top", fraction=0.04)
     else:
         axes.grid(axis="y", color="0.92", linewidth=0.5)
     axes.set(xscale="log" if x.log else "linear", xlabel=chart.x.label)

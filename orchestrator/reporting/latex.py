@@ -9,8 +9,10 @@ from orchestrator.reporting.grid import Cell, Grid
 
 NEEDS = r"% Needs \usepackage{booktabs}. With graphicx, a table shrinks to fit a narrower page."
 # In points: a column and a page of the article class, and a character at \footnotesize.
-COLUMN, PAGE, CHARACTER, GAP = 229, 469, 4.3, 8
-LINES_IN_A_FLOAT = 48
+COLUMN, PAGE, CHARACTER, GAP = 229, 469, 4.1, 10
+# A table up to this much wider than the page is shrunk, not broken.
+SHRINKS = 1.08
+LINES_IN_A_FLOAT = 40
 SIGNS = {
     "\\": r"$\backslash$", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "<": "$<$",
     ">": "$>$", "|": "$|$", "±": r"$\pm$", "–": "--", "×": r"$\times$", "†": r"$^\dagger$",
@@ -47,7 +49,7 @@ def _floats(grid: Grid) -> list[str]:
             rf"\begin{{{kind}}}[tp]",
             r"\centering",
             r"\caption" + ("{Continued.}" if start else caption),
-            r"\footnotesize\setlength{\tabcolsep}{4pt}\providecommand{\resizebox}[3]{#3}",
+            r"\smallskip\footnotesize\setlength{\tabcolsep}{5pt}\providecommand{\resizebox}[3]{#3}",
             *(line for panel in panels[start : start + at_once] for line in _tabular(panel)),
         ]
         if grid.notes and not start:
@@ -69,7 +71,7 @@ def _widths(grid: Grid) -> list[float]:
 
 def _columns_that_fit(grid: Grid, widths: Sequence[float]) -> list[list[int]]:
     """Breaks fall between the outermost groups of headings that fit a page."""
-    room = 1.08 * PAGE - sum(widths[: grid.stubs])
+    room = max(PAGE / 2, SHRINKS * PAGE - sum(widths[: grid.stubs]))
     numbers = range(grid.stubs, len(widths))
     blocks = [[column] for column in numbers]
     for depth in reversed(range(1, max(map(len, grid.headings)))):

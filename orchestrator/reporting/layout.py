@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 from orchestrator.errors import is_number
 from orchestrator.reporting.conditions import MEMORY_SETTINGS, conditions, memory_images
 from orchestrator.reporting.groups import Comparison, Group
-from orchestrator.reporting.names import counted
+from orchestrator.reporting.names import DATA_NAMES, counted
 from orchestrator.reporting.standing import Standing
 from orchestrator.store.parts import value_text
 from orchestrator.store.record import short_hash
@@ -155,11 +155,17 @@ def value_of(group: Group, name: str) -> Value | None:
     if name not in known:
         return None
     value, text = known[name], value_text(known[name])
+    if isinstance(value, float) and float(text) != value:
+        text = repr(value)  # Rounding could give two columns one heading.
     if name == "data":
-        return Value(text, text + " (QUICK)" * record.quick)
+        return Value(text, DATA_NAMES.get(text, text) + " (QUICK)" * record.quick)
     if name == "tasks_trained":
         whole = value == known["tasks"]
-        return Value("all", "every task") if whole else Value(text, f"first {value}", value)
+        return (
+            Value("all", "after the last task")
+            if whole
+            else Value(text, f"after task {value}", value)
+        )
     if name == "ratio":
         return Value(text, "own class counts" if value is None else f"ρ = {text}", value)
     if name == "tasks":

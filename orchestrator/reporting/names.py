@@ -15,6 +15,7 @@ METHOD_NAMES = {
     "er_las": "ER-LAS",
 }  # fmt: skip
 UPPER_BOUND = "joint"
+DATA_NAMES = {"cifar10": "CIFAR-10", "cifar100": "CIFAR-100"}
 
 METRIC_NAMES = {
     "final_accuracy": "final accuracy",

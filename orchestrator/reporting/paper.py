@@ -216,15 +216,17 @@ class PaperTable:
         usual = [group for group in self.layout.groups if len(group.records) == self._usual_count]
         if not self._usual_count:
             return "No run has completed."
-        others = ", or of as many as a bracket says" * self._uneven_counts
         kinds = {(len({one.seed for one in g.records}), len(order_seeds([g]))) for g in usual}
         runs = counted(self._usual_count, "run")
         if len(kinds) == 1:
             ((seeds, orders),) = kinds
             runs += f" ({counted(seeds, 'seed')}, {counted(orders, 'class order')})"
-        if self._usual_count == 1 and not self._uneven_counts:
-            return f"Each figure is of {runs}, so there is no interval."
-        return f"Each figure is the mean ± {SPREADS[self.options.spread]} of {runs}{others}."
+        mean = f"the mean ± {SPREADS[self.options.spread]}"
+        others = "as many runs as a bracket says"
+        if self._usual_count > 1:
+            return f"Each figure is {mean} of {runs}{f', or of {others}' * self._uneven_counts}."
+        ending = f"or {mean} of {others}" if self._uneven_counts else "so there is no interval"
+        return f"Each figure is of {runs}, {ending}."
 
     def _tuning(self) -> str:
         lines = self.layout.lines

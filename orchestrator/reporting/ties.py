@@ -103,7 +103,8 @@ def _sampling_error(record: Record, metric: str) -> float:
     images = np.array(record.scored_counts[: correct.shape[1]])
     # Half an image each way, or a class with one image would seem to have no noise.
     share = (correct + 0.5) / (images + 1)
-    variances = np.nan_to_num(100**2 * images * share * (1 - share))
+    unbiased = (images + 1) ** 2 / (images**2 + images + 1)  # At a share of one half.
+    variances = np.nan_to_num(100**2 * images * share * (1 - share) * unbiased)
 
     def error(classes: range | list[int], after: int = -1) -> float:
         return math.sqrt(variances[after, classes].sum()) / max(1, images[classes].sum())
@@ -113,7 +114,7 @@ def _sampling_error(record: Record, metric: str) -> float:
         return math.sqrt((variances[-1, scored] / images[scored] ** 2).sum()) / scored.sum()
     if metric == "incremental_accuracy":  # The tasks share images: at worst their errors add up.
         seen = images.cumsum()[[len(row) - 1 for row in record.class_correct]]
-        return float(np.mean(np.sqrt(variances.sum(1)) / seen))
+        return float(np.mean(np.sqrt(variances.sum(1)) / seen.clip(min=1)))
     if metric == "forgetting":  # A task's best score is nearly always its first.
         tasks = [(at, one) for at, one in enumerate(task_classes(record)[:-1]) if images[one].any()]
         ends = [error(classes, after) for task, classes in tasks for after in (task, -1)]

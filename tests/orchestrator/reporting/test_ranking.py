@@ -5,28 +5,24 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from orchestrator import LongTail, Space
 from orchestrator.errors import BadInput
 from orchestrator.reporting.outputs import Report
-from orchestrator.reporting.tables import trials_csv
+from orchestrator.reporting.sheets import trials_csv
 from orchestrator.reporting.terminal import make_console, progress_line, ranking_table
 from orchestrator.store.sweep_folder import DriverState
 from tests.support.properties import seeded
-from tests.support.records import make_record
-from tests.support.sweeps import open_ledger
-from tests.support.toy import Toy
+from tests.support.records import make_record, write_sweep
 
 
 @pytest.fixture
-def results(digits, tmp_path):
+def results(tmp_path):
     """With 100, 10 and 10 images to score, the first trial knows the head and nothing else."""
-    space = Space(method=Toy, stream=LongTail("x"), variants=[{"lr": 1}, {"lr": 2}])
-    ledger = open_ledger(tmp_path, space, digits)
-    for trial, last in zip(ledger.trials, ([100, 0, 0], [50, 7, 8]), strict=True):
-        trial.record = make_record([[100], [100, 0], last], split="validation")
-        trial.record.stream["validation_counts"] = [100, 10, 10]
-        trial.record.accuracies = [100, 100 * 100 / 110, 100 * sum(last) / 120]
-    return ledger.results()
+    stream = {"validation_counts": [100, 10, 10]}
+    trials = [
+        make_record([[100], [100, 0], last], split="validation", stream=stream, config={"lr": lr})
+        for lr, last in ((1.0, [100, 0, 0]), (2.0, [50, 7, 8]))
+    ]
+    return write_sweep(tmp_path, trials, searched=["lr"])
 
 
 def test_the_head_does_not_decide_and_every_table_has_the_score(results):
@@ -37,8 +33,7 @@ def test_the_head_does_not_decide_and_every_table_has_the_score(results):
     ]
     make_console(terminal := io.StringIO()).print(ranking_table(results))
     for text in (terminal.getvalue(), Report([results]).page()):
-        assert text.index(results.trials[1].id) < text.index(results.trials[0].id)
-        assert "66.67" in text and "33.33" in text
+        assert text.index("66.67") < text.index("33.33")
 
 
 @seeded

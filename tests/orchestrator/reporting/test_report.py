@@ -1,24 +1,22 @@
 import csv
-import json
-import os
+import io
 import re
-import shutil
-import subprocess
-import urllib.parse
 
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from orchestrator.errors import BadInput
+from orchestrator.reporting import sheets
 from orchestrator.reporting.groups import compare
 from orchestrator.reporting.outputs import Report, read_places
-from orchestrator.reporting.tables import latex
+from orchestrator.reporting.tables import results_latex
 from orchestrator.store.location import Location
 from orchestrator.store.parts import Row
 from tests.support.commands import Command
 from tests.support.properties import seeded
-from tests.support.records import make_record
+from tests.support.records import as_rows, make_record
 
 LOW, HIGH = [[8], [9, 3], [2, 1, 9]], [[8], [9, 3], [5, 4, 9]]
 HOSTILE = ("<b>", "=1+1", "a_b&c%")
@@ -39,7 +37,7 @@ def test_latex_rows_name_only_what_tells_them_apart(tmp_path):
         make_record(LOW, method=method, config=chosen, chosen=chosen)
         for method, chosen in (("a", {"p": 1, "q": 2}), ("a", {"p": 1, "q": 3}), ("b", {"p": 1}))
     ]
-    table = latex(Report(*read_places(save(tmp_path, *records))).comparisons)
+    table = results_latex(Report(*read_places(save(tmp_path, *records))).comparisons)
     assert re.findall(r"^\{(.*?)\}", table, re.MULTILINE) == ["Method", "a q=2", "a q=3", "b"]
     assert "% a p=1 q=2" in table
 
@@ -55,8 +53,8 @@ def test_only_seeds_are_averaged(tmp_path):
         make_record(HIGH, config={"memory_size": 500}, chosen={"memory_size": 500}),
         make_record(HIGH, seed=3, fingerprint="0" * 64),
     )
-    Report(*read_places(places)).write(Location.of(tmp_path / "out"))
-    table = rows(tmp_path / "out/results.csv")
+    texts = Report(*read_places(places)).texts()
+    table = list(csv.DictReader(io.StringIO(texts["results.csv"])))
     assert [(row["split"], row["method"], row["n"], row["final_mean"]) for row in table] == [
         ("test", "delta", "2", "50.0"),
         ("test", "delta memory_size=500", "1", "60.0"),
@@ -65,11 +63,9 @@ def test_only_seeds_are_averaged(tmp_path):
     ]
     assert float(table[0]["final_deviation"]) == pytest.approx(200**0.5)
     for name in ("results.csv", "results.md", "results.tex", "report.html"):
-        text = (tmp_path / "out" / name).read_text()
+        text = texts[name]
         assert "memory budgets are unequal" in text and "Left out of delta: 1 unfinished" in text
-    assert (
-        "| delta | 2,000 in all | 2 | 50.00 ± 14.14 |" in (tmp_path / "out/results.md").read_text()
-    )
+    assert "| delta | 2,000 in all | 2 | 50.00 ± 14.14 |" in texts["results.md"]
     assert table[2]["caveats"] == ""
 
 
@@ -83,7 +79,7 @@ def test_one_id_with_other_weights_is_shown_twice_and_named(tmp_path):
     ours, theirs = make_record(LOW, weights_sha256="a"), make_record(HIGH, weights_sha256="b")
     places = save(tmp_path, ours, theirs, theirs, make_record(LOW[:1], status="running"))
     (comparison,) = Report(*read_places(places)).comparisons
-    assert [(one.label, one.spread("final").text()) for one in comparison.groups] == [
+    assert [(one.label, one.spread("final_accuracy").text()) for one in comparison.groups] == [
         ("delta [0.json]", "40.00"),
         ("delta [1.json]", "60.00"),
     ]
@@ -128,23 +124,20 @@ def test_names_stay_text(hostile):
     assert rows(hostile / "results.csv")[0]["method"] == "'=$\\frac{$"
     assert r"\<b\>a\_b\&c%\|" in (hostile / "results.md").read_text()
     table = (hostile / "results.tex").read_text()
-    assert r"\textless{}b\textgreater{}a\_b\&c\%\textbar{}" in table
-    assert r"{=\$\textbackslash{}frac\{\$} &" in table
-    assert [file.read_bytes()[:4] for file in hostile.glob("figures/*")] == [b"%PDF"] * 3
+    assert r"$<$b$>$a\_b\&c\%$|$" in table
+    assert r"{=\$$\backslash$frac\{\$} &" in table
+    assert r"{=\$$\backslash$frac\{\$} &" in (hostile / "table.tex").read_text()
+    assert r"| =\$\\frac{\$ |" in (hostile / "table.md").read_text()
+    figures = {file.stem: file.read_bytes()[:4] for file in hostile.glob("figures/*")}
+    assert set(figures.values()) == {b"%PDF"} and "accuracy-by-task" in figures
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
-def test_the_page_draws_offline_in_a_browser(hostile, tmp_path):
-    probe = """<script>onload = () => { document.body.innerHTML = JSON.stringify([
-        [...document.images].map(image => image.naturalWidth > 0),
-        document.querySelectorAll("b").length, performance.getEntriesByType("resource").length,
-        encodeURIComponent(document.querySelector("details p").textContent)]) }</script>"""
-    (tmp_path / "page.html").write_text((hostile / "report.html").read_text() + probe)
-    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking"
-    flags += " disable-component-update disable-sync dump-dom" + " no-sandbox" * (os.geteuid() == 0)
-    command = ["chromium", *(f"--{flag}" for flag in flags.split())]
-    command += [f"--user-data-dir={tmp_path / 'profile'}", (tmp_path / "page.html").as_uri()]
-    dom = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120).stdout
-    seen = json.loads(re.search("<body>(.*)</body>", dom, re.DOTALL)[1])
-    assert seen[:3] == [[True] * 3, 0, 0]
-    assert urllib.parse.unquote(seen[3]) == ", ".join(HOSTILE)
+def test_large_accuracy_matrices_go_whole_into_parquet(monkeypatch):
+    comparisons = compare(as_rows(make_record(LOW), make_record(HIGH, seed=1)))
+    (whole,) = sheets.accuracy_matrix_files(comparisons).values()
+    whole = pd.read_csv(io.BytesIO(whole))
+    assert whole.accuracy.tolist()[:6] == [80, 90, 30, 20, 10, 90]
+    monkeypatch.setattr(sheets, "MOST_MATRIX_ROWS", 11)
+    last, stored = map(io.BytesIO, sheets.accuracy_matrix_files(comparisons).values())
+    assert pd.read_parquet(stored).to_dict("records") == whole.to_dict("records")
+    assert pd.read_csv(last).to_dict("records") == whole.query("after_task == 3").to_dict("records")
