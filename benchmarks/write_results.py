@@ -43,7 +43,11 @@ def changes(pattern: str) -> dict[str, str]:
     return {name: title(records[name].config) for name in best_first}
 
 
-def table(rows: Sequence[str] | Mapping[str, str], **options: Any) -> str:
+def table(
+    rows: Sequence[str] | Mapping[str, str],
+    metrics: str = "final,incremental",
+    published: bool = False,
+) -> str:
     """As `report` writes it, of the records that match these patterns. A mapping gives titles."""
     titles = rows if isinstance(rows, Mapping) else {}
     named = {row.location: title for one, title in titles.items() if title for row in runs(one)}
@@ -53,7 +57,7 @@ def table(rows: Sequence[str] | Mapping[str, str], **options: Any) -> str:
         own = [replace(one, title=named.get(one.rows[0].location, one.title)) for one in groups]
         return replace(comparison, groups=own)
 
-    asked = TableOptions(**{"metrics": "final,incremental", "spread": "deviation"} | options)
+    asked = TableOptions(metrics=metrics, published=published, spread="deviation")
     (layout,) = lay_out([*map(titled, compare(runs(*rows)))], asked)
     return markdown(PaperTable(layout, asked).grid())
 

@@ -63,7 +63,8 @@ def _singles(rows: Sequence[Row], split: str) -> list[Run]:
 
 def _frame(runs: Sequence[Run], leading: Sequence[str]) -> pd.DataFrame:
     """A run that is given twice counts once."""
-    blank, rows = dict.fromkeys((*leading, *OF_RUN, *PLACE)), {}
+    blank = dict.fromkeys((*leading, *OF_RUN, *PLACE))
+    rows: dict[object, dict[str, Any]] = {}
     for row, part, standing in runs:
         known, record = (
             blank | standing | {"status": row.state(), "path": str(row.location)},

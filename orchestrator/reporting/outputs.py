@@ -79,6 +79,7 @@ class Report:
         for name, chart in self.charts().items():
             (out / "figures" / f"{name}.pdf").write(pdf(chart))
         if sheets.WHOLE_MATRIX not in files:
+            (out / sheets.WHOLE_MATRIX).delete()  # An earlier report's would mislead.
             return []
         return [f"{sheets.MATRIX} has the last task's rows only; {sheets.WHOLE_MATRIX} has all."]
 
