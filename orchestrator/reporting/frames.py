@@ -32,7 +32,7 @@ def trials(sweeps: Sequence[Part], singles: Sequence[Row]) -> pd.DataFrame:
     runs: list[Run] = []
     for part in sweeps:
         ranking = Ranking.of(part)
-        for rank, trial in part.in_order():
+        for rank, trial in ranking.order:
             cells = (rank, int(trial.number), ranking.scores.get(trial), ranking.holds(trial))
             standing = dict(zip(OF_SEARCH, cells, strict=True))
             runs += [(row, part, standing) for row in (trial, *trial.repeats)]

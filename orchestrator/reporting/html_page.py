@@ -40,7 +40,7 @@ class SearchSection:
         ranking, searched = self.ranking, self.part.summary.searched
         metrics = list(dict.fromkeys([ranking.metric, *ACCURACIES]))
         rows = []
-        for rank, row in self.part.in_order():
+        for rank, row in ranking.order:
             tie = "tied" if row in ranking.tied else "behind" * (row in ranking.scores)
             cells = [_plain(rank), _plain(int(row.number)), Cell(row.id), Cell(row.state())]
             cells += [Cell("winner", bold=True) if row is ranking.winner else Cell(tie)]

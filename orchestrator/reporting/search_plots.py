@@ -18,7 +18,7 @@ NAMED_CURVES, DRAWN_CURVES = 5, 100
 
 def search_charts(part: Part, ranking: Ranking, with_importance: bool) -> list[Chart]:
     summary = part.summary
-    started = [row for _, row in part.in_order() if row.record and row.record.accuracies]
+    started = [row for _, row in ranking.order if row.record and row.record.accuracies]
     named = [
         (f"trial {row.number}", row, Style.numbered(place))
         for place, row in enumerate(started[:NAMED_CURVES])

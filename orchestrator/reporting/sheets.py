@@ -66,7 +66,7 @@ def trials_csv(parts: Sequence[Part]) -> str:
     rows = []
     for part in parts:
         summary, ranking = part.summary, Ranking.of(part)
-        for rank, row in part.in_order():
+        for rank, row in ranking.order:
             cells: list[object] = [rank, row.number, row.id, row.state()]
             cells += [summary.method, "validation", summary.quick]
             cells += [len(row.record.accuracies) if row.record else 0, summary.metric]

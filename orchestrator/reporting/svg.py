@@ -9,7 +9,7 @@ import numpy as np
 
 from orchestrator.reporting.charts import BEHIND, MOST_SERIES, Chart, Series, Style
 
-WIDTH, PLOT_HEIGHT, TOP, RIGHT, CHARACTER = 460, 230, 10, 14, 6.2
+WIDTH, PLOT_HEIGHT, TOP, RIGHT, CHARACTER = 400, 220, 10, 14, 6.2
 MOST_NAMES = 25
 # Matplotlib's markers, so that the page and the PDF files agree.
 MARKER_PATHS = {

@@ -35,7 +35,7 @@ def ranking_table(
 ) -> Table:
     """Of a large sweep, the best and the unfinished rows. A limit of None shows all."""
     summary, ranking = part.summary, Ranking.of(part)
-    rows = part.in_order()
+    rows = list(ranking.order)
     if driver or not part.complete:
         rows += [(None, row) for row in part.repeats if not row.finished]
         rows += [(None, final) for final in part.finals]

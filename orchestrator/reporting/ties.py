@@ -18,7 +18,7 @@ from orchestrator.store.metrics import (
     task_classes,
     thirds,
 )
-from orchestrator.store.parts import Part, Row, ranked
+from orchestrator.store.parts import Part, Row
 from orchestrator.store.record import Record
 
 NAMED_TIES = 5
@@ -27,6 +27,8 @@ NAMED_TIES = 5
 @dataclass(frozen=True)
 class Ranking:
     metric: str
+    order: list[tuple[int | None, Row]]
+    """Every trial and its rank, as `Part.in_order` gives them."""
     scores: dict[Row, float]
     """Best first."""
     errors: dict[Row, float | None]
@@ -37,9 +39,8 @@ class Ranking:
     @classmethod
     def of(cls, part: Part) -> "Ranking":
         """The truly best trial is the winner or a tied one, in 95% of searches or more."""
-        metric = part.summary.metric
-        rows = ranked(part.trials, metric)
-        scores = {row: score for row in rows if (score := row.score(metric)) is not None}
+        metric, order = part.summary.metric, part.in_order()
+        scores = {row: score for _, row in order if (score := row.score(metric)) is not None}
         errors = {row: _standard_error(row, metric) for row in scores}
         tied = {}
         if len(scores) > 1:
@@ -51,7 +52,7 @@ class Ranking:
                 ours, theirs = errors[winner], errors[row]
                 if ours is None or theirs is None or gap <= z * math.hypot(ours, theirs):
                     tied[row] = scores[row]
-        return cls(metric, scores, errors, tied)
+        return cls(metric, order, scores, errors, tied)
 
     @property
     def winner(self) -> Row | None:
