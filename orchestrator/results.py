@@ -41,7 +41,7 @@ class Results:
 
     def __init__(self, places: Place | Iterable[Place], methods: Iterable[type] = ()) -> None:
         listed = [places] if isinstance(places, str | os.PathLike) else list(places)
-        if not listed or not all(isinstance(one, str | os.PathLike) for one in listed):
+        if not all(isinstance(one, str | os.PathLike) for one in listed):
             raise BadInput(f"Results needs the folders of sweeps or runs, not {listed!r}.")
         self.places = list({Location.of(one): os.fspath(one) for one in listed}.values())
         self._methods = {method.__name__: method for method in methods if isinstance(method, type)}
@@ -51,13 +51,14 @@ class Results:
 
     @classmethod
     def open(cls, *places: Place) -> "Results":
+        if not places:
+            raise BadInput("Results.open needs the folders of sweeps or runs.")
         return cls(places)
 
     @property
     def complete(self) -> bool:
-        return all(one.complete for one in self._sweeps) and all(
-            one.completed for one in self._runs
-        )
+        done = [*(one.complete for one in self._sweeps), *(one.completed for one in self._runs)]
+        return bool(done) and all(done)
 
     @cached_property
     def trials(self) -> "pd.DataFrame":
@@ -121,6 +122,8 @@ class Results:
         raise BadInput(f"No completed final run has seed {seed!r}. The seeds are: {seeds}.")
 
     def __repr__(self) -> str:
+        if not self.places:  # As after a dry run.
+            return "Results of nothing"
         trials = sum(len(part.trials) for part in self._sweeps)
         finals = sum(len(part.finals) for part in self._sweeps)
         counts = {"trial": trials, "final run": finals, "single run": len(self._runs)}

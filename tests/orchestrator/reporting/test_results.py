@@ -92,3 +92,4 @@ def test_the_report_is_written_from_python(tmp_path, monkeypatch):
         results.report(tmp_path, metric="tail")
     with pytest.raises(BadInput, match="needs the folders"):
         Results.open()
+    assert Results([]).finals.empty and not Results([]).complete
