@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
     from orchestrator.runs.predictor import Predictor
 
-Place = str | os.PathLike[str]
+Place = str | os.PathLike[str] | Location
 
 
 class _Model(NamedTuple):
@@ -40,10 +40,8 @@ class Results:
     """
 
     def __init__(self, places: Place | Iterable[Place], methods: Iterable[type] = ()) -> None:
-        listed = [places] if isinstance(places, str | os.PathLike) else list(places)
-        if not all(isinstance(one, str | os.PathLike) for one in listed):
-            raise BadInput(f"Results needs the folders of sweeps or runs, not {listed!r}.")
-        self.places = list({Location.of(one): os.fspath(one) for one in listed}.values())
+        listed = [places] if isinstance(places, str | os.PathLike | Location) else places
+        self.places = list({Location.of(text): text for text in map(_text, listed)}.values())
         self._methods = {method.__name__: method for method in methods if isinstance(method, type)}
         self._found = {place: read_places([Location.of(place)]) for place in self.places}
         self._sweeps = [part for sweeps, _ in self._found.values() for part in sweeps]
@@ -85,8 +83,9 @@ class Results:
         """Write what the `report` command does, with its options. Returns the page's path."""
         for name in options.keys() - TableOptions.__dataclass_fields__.keys():
             raise unknown("option", name, TableOptions.__dataclass_fields__)
-        Report(self._sweeps, self._runs, TableOptions(**options)).write(Location.of(out))
-        return str(Location.of(out) / REPORT)
+        folder = Location.of(_text(out))
+        Report(self._sweeps, self._runs, TableOptions(**options)).write(folder)
+        return str(folder / REPORT)
 
     def predictor(
         self, method: str | None = None, seed: int | None = None, **options: Any
@@ -132,6 +131,14 @@ class Results:
         places = ", ".join(str(Location.of(one)) for one in self.places[:3])
         head = f"Results of {places}{', …' * (len(self.places) > 3)}: {', '.join(words)}"
         return "\n".join([head, *closing_lines(self._sweeps), *table_lines(compare(self._runs))])
+
+
+def _text(place: Place) -> str:
+    if isinstance(place, Location):  # Only the URI that it was opened with has the store's options.
+        return place.root if place.root and Location.of(place.root) == place else str(place)
+    if not isinstance(place, str | os.PathLike):
+        raise BadInput(f"Expected a folder, not {place!r}.")
+    return os.fspath(place)
 
 
 def _models(place: str, part: str, rows: Sequence[Row]) -> list[_Model]:

@@ -75,7 +75,7 @@ def test_old_and_unfinished_runs_open():
 
 def test_the_model_is_chosen_by_method_and_seed_and_gets_its_class(sweep, monkeypatch):
     monkeypatch.setattr(predictor, "Predictor", lambda run, **options: (run, options))
-    results = Results([sweep], methods=[Mine, "er"])
+    results = Results([Location.of(sweep)], methods=[Mine, "er"])
     assert results.predictor("ER", 4) == (str(sweep), {"method": "er", "seed": 4, "code": None})
     assert results.predictor("Mine")[1] == {"method": "Mine", "seed": 0, "code": Mine}
     for arguments, message in (((), "Name one: Mine, er"), (("er", 0), "3, 4"), (("err",), "'er'")):
