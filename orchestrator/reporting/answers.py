@@ -35,6 +35,8 @@ class Answer:
         """Trains the winner again, as a final run."""
         if not (self.run and (record := self.run.record)):
             return ""
+        if vars(record).get("parent"):  # Its config alone would train another model.
+            return ""
         words = ["--config", str(self.run.location), "--stream", _stream(self.run)]
         words += ["--seed", str(record.seed), "--out", f"runs/again-{record.id}"]
         own = record.method not in METHOD_NAMES
