@@ -1,6 +1,8 @@
 """What the built-in methods share: the recipe's way from an image to its scores."""
 
-from collections.abc import Callable, Sequence
+import copy
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from torch import Generator, Tensor
@@ -22,6 +24,7 @@ class RecipeLearner(Learner):
 
     STATIC_LOSSES = True
     memory: Memory
+    _midway_head: Callable[[Tensor], Tensor] | None = None
 
     def features(self, images: Tensor) -> Tensor:
         raise NotImplementedError
@@ -37,6 +40,10 @@ class RecipeLearner(Learner):
         self, logits: Tensor, batch: Batch, weights: Tensor | None = None, first: int = 0
     ) -> Tensor:
         return recipe.classification(self.config, logits, batch, weights, first)
+
+    def first_task_loss(self, batch: Batch) -> dict[str, Tensor]:
+        """An offline method's, before there is anything to forget."""
+        return {"ce": self.cross_entropy(self.logits(batch.images), batch)}
 
     def grow_readout(self, info: TaskInfo, width: int) -> None:
         if self.config.readout != "linear":
@@ -59,7 +66,20 @@ class RecipeLearner(Learner):
 
     def forward(self, images: Tensor) -> Tensor:
         head = self.classify if self.config.readout == "linear" else self.readout
-        return head(self.test_features(images))
+        return (self._midway_head or head)(self.test_features(images))
+
+    @contextmanager
+    def scoring_midway(self) -> Iterator[None]:
+        if isinstance(getattr(self, "readout", None), MemoryReadout):
+            self._midway_head = self.midway_head()
+        try:
+            yield
+        finally:
+            self._midway_head = None
+
+    def midway_head(self) -> Callable[[Tensor], Tensor]:
+        """In place of the read-out, which has no exemplars of the new classes yet."""
+        return self.classify
 
 
 class OneNetwork(RecipeLearner):
@@ -100,15 +120,23 @@ class Online(RecipeLearner):
     encoder: Backbone
 
     def grow(self, info: TaskInfo) -> None:
+        self.grow_average(info)
+        self.grow_readout(info, self.encoder.width)
+
+    def grow_average(self, info: TaskInfo) -> None:
         if self.config.weight_average and info.index == 0:
             self.averaged = Averaged(self.encoder, self.config.weight_average)
-        self.grow_readout(info, self.encoder.width)
 
     def features(self, images: Tensor) -> Tensor:
         return self.encoder(images)
 
     def settled_features(self, images: Tensor) -> Tensor:
         return self.averaged(images) if self.config.weight_average else self.features(images)
+
+    def midway_head(self) -> Callable[[Tensor], Tensor]:
+        readout = copy.deepcopy(self.readout)
+        readout.fit(self.test_features, self.memory)
+        return readout.forward
 
     def end_step(self, rows: Rows, indices: Tensor, generator: Generator) -> None:
         self.store(rows, indices, generator)
@@ -122,12 +150,8 @@ class Online(RecipeLearner):
         self.memory.offer(rows, indices, generator)  # type: ignore[operator]
 
 
-class Replay(Online):
-    """One network under a linear head. A method sets `memory`, and changes what it must."""
-
-    def __init__(self, config: Any, image_size: int) -> None:
-        super().__init__(config, image_size)
-        self.network = Classifier(config.backbone, image_size, config.input_size)
+class Replay(OneNetwork, Online):
+    """One network, trained online. A method sets `memory`, and changes what it must."""
 
     @property
     def encoder(self) -> Backbone:  # type: ignore[override]
@@ -135,7 +159,7 @@ class Replay(Online):
 
     def grow(self, info: TaskInfo) -> None:
         self.info = info
-        self.network.grow(info.classes)
+        self.grow_average(info)
         super().grow(info)
 
     def phases(self, task: Task) -> Sequence[Do | Fit]:
@@ -167,6 +191,3 @@ class Replay(Online):
             for name, part in zip(("stream", "replay"), replay.apart(batch), strict=True)
             if len(part)
         }
-
-    def classify(self, features: Tensor) -> Tensor:
-        return self.network.head(features)

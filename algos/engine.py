@@ -1,4 +1,4 @@
-"""The one training loop. It owns stepping, precision, randomness and the safe points."""
+"""The one training loop. It owns stepping, precision, randomness, logging and the safe points."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -10,6 +10,7 @@ from torch import Tensor
 
 from algos.acting import declared, watched
 from algos.config import Config
+from algos.curves import MOST_NAMES, STEPS_BETWEEN_READS, Curves
 from algos.data import Batch, Rows
 from algos.graphs import Captured, Step
 from algos.hardware import Hardware
@@ -19,9 +20,6 @@ from algos.parts.folding import Folds, folding
 from algos.parts.tensors import each
 from algos.randomness import Random
 from algos.stepper import Carried, Stepper
-
-# Reading the loss waits for the device, so it is looked at only this often.
-STEPS_BETWEEN_CHECKS = 100
 
 
 class Diverged(ArithmeticError):
@@ -53,6 +51,8 @@ class Engine:
         self.hardware, self._note, self.most_steps = hardware, note, most_steps
         self.cursor = Cursor()
         self.steps_done = 0
+        self.curves = Curves(hardware.device)
+        """Of the current task."""
         self.action_is_next = False
         """At this safe point, what follows is indivisible and may take long."""
         self.settings_read: set[str] = set()
@@ -86,12 +86,22 @@ class Engine:
                 self._do(phase, task, random)
             else:
                 yield from self._fit(phase, random)
+            if self.curves.is_full:
+                self._note(f"'{phase.name}' logs over {MOST_NAMES} names; the rest have no curve.")
+            self.curves.end_phase()
             self.cursor = Cursor(self.cursor.task, self.cursor.phase + 1)
         self.action_is_next = True  # The caller's evaluation.
         yield self.cursor
 
     def finish_task(self) -> None:
         self.cursor = Cursor(self.cursor.task + 1)
+        self.curves.start_task()
+
+    @contextmanager
+    def midway(self) -> Iterator[None]:
+        """For `scores` in the middle of a task. Training goes on as if it had not been."""
+        with torch.no_grad(), self.hardware.in_use(), self.learner.eval().scoring_midway():
+            yield
 
     def scores(self, images: Tensor) -> Tensor:
         if self.learner.training:
@@ -116,6 +126,7 @@ class Engine:
             "carried": self._carried,
             "average": self._average,
             "settings_read": sorted(self.settings_read),
+            "curves": self.curves.state_dict(),
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
@@ -126,6 +137,7 @@ class Engine:
         self._loaded_optimizers, self._carried = state["optimizers"], state["carried"]
         self._average = [one.to(self.hardware.device) for one in state.get("average", [])]
         self.settings_read.update(state.get("settings_read", declared(type(self._config))))
+        self.curves.load_state_dict(state.get("curves", {}))
 
     def load_with_own_readout(self, state: dict[str, Any], data: Rows) -> None:
         """The state of a run with another read-out, that has just trained a task on `data`."""
@@ -151,20 +163,21 @@ class Engine:
         self.learner.eval()
         with torch.no_grad(), self._training(random, "action", 0, {}):
             phase.action(task, random)
+        self.curves.end_action(self.steps_done)
         self.learner.eval()
 
     def _fit(self, fit: Fit, random: Random) -> Iterator[Cursor]:
         learner, folds = self.learner, Folds()
         names: dict[Tensor, str] = {weight: name for name, weight in learner.named_parameters()}
-        self._steppers = [Stepper(update, self.hardware.device) for update in fit.updates]
+        device = self.hardware.device
+        self._steppers = [Stepper(one, device, place) for place, one in enumerate(fit.updates)]
         for stepper, saved in zip_longest(self._steppers, self._loaded_optimizers):
             stepper.start(self._carried, names, saved)
         self._loaded_optimizers = []
         trained = dict.fromkeys(weight for update in fit.updates for weight in update.parameters)
         averaged = averaged_state(learner, trained) if fit.average else []
         self._average = self._average or [tensor.detach().clone() for tensor in averaged]
-        losses = torch.zeros((), device=self.hardware.device)
-        take_step = self._step_of(fit, losses)
+        take_step = self._step_of(fit)
         for step in range(fit.steps)[self.cursor.step : self.most_steps]:
             yield self.cursor
             if not learner.training:
@@ -178,22 +191,24 @@ class Engine:
                     fit.after_step(step, random)
             self.cursor = self.cursor._replace(step=step + 1)
             self.steps_done += 1
-            if self.cursor.step % STEPS_BETWEEN_CHECKS == 0 or self.cursor.step == fit.steps:
-                self._check_finite(losses, fit)
+            rates = {name: rate for one in self._steppers for name, rate in one.rates().items()}
+            self.curves.end_step(self.steps_done, step + 1, fit.steps, rates)
+            if self.cursor.step % STEPS_BETWEEN_READS == 0 or self.cursor.step == fit.steps:
+                self._check_finite(fit)
         each("copy_", averaged, self._average)
         for stepper in self._steppers:
             stepper.hand_on(self._carried, names)
         self._steppers, self._average = [], []
         learner.eval()
 
-    def _step_of(self, fit: Fit, losses: Tensor) -> Step:
+    def _step_of(self, fit: Fit) -> Step:
         """All that is done with a batch, as a CUDA graph where that can be."""
         learner, steppers, config = self.learner, self._steppers, self.learner.config
-        prepare = fit.prepare or (lambda batch: batch)
+        prepare, curves = fit.prepare or (lambda batch: batch), self.curves
 
         def update(batch: Batch) -> None:
             for stepper in steppers:
-                losses.add_(stepper.step(batch))
+                stepper.step(batch, curves)
 
         def whole(batch: Batch) -> None:
             update(prepare(batch))
@@ -201,7 +216,7 @@ class Engine:
         def state() -> list[Tensor]:
             buffers = [buffer for buffer in learner.buffers() if buffer.dtype != torch.uint8]
             moments = [tensor for stepper in steppers for tensor in stepper.state()]
-            return [losses, *learner.parameters(), *buffers, *moments]
+            return [*learner.parameters(), *buffers, *moments]
 
         if not (
             self.hardware.device.type == "cuda" and config.cuda_graphs and learner.STATIC_LOSSES
@@ -220,18 +235,23 @@ class Engine:
         self._folds = {}
         with (
             self.hardware.in_use(),
+            self.curves.recording(),
             folding(folds, everything=False),
             random.as_global(purpose, index, self.hardware.device),
         ):
             yield
 
-    def _check_finite(self, losses: Tensor, fit: Fit) -> None:
-        sums = [losses, *(weight.detach().sum() for weight in self.learner.parameters())]
-        if not torch.stack(sums).isfinite().all():
-            raise Diverged(
-                f"the loss or a weight is not finite by step {self.cursor.step} "
-                f"of '{fit.name}' in task {self.cursor.task + 1}"
-            )
+    def _check_finite(self, fit: Fit) -> None:
+        self.curves.read()
+        phase = f"of '{fit.name}' in task {self.cursor.task + 1}"
+        if self.curves.fault:
+            step, terms = self.curves.fault
+            step -= self.steps_done - self.cursor.step
+            raise Diverged(f"the loss is not finite at step {step} {phase}: {terms}")
+        sums = {name: weight.detach().sum() for name, weight in self.learner.named_parameters()}
+        if sums and not torch.stack([*sums.values()]).isfinite().all():
+            name = next(name for name, total in sums.items() if not total.isfinite())
+            raise Diverged(f"the weight {name} is not finite by step {self.cursor.step} {phase}")
 
 
 def _reads_out(name: str) -> bool:

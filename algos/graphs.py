@@ -47,9 +47,9 @@ class Captured:
         torch.cuda.empty_cache()  # Or the pools of earlier phases' graphs would stay reserved.
 
     def __call__(self, batch: Batch) -> None:
-        shape = tuple(
-            (name, one.shape, one.stride(), one.dtype) for name, one in _tensors(batch).items()
-        )
+        if not holds_only_tensors(batch):
+            return self._without_graph("its batch holds more than tensors")(batch)
+        shape = shape_of(batch)
         self._seen[shape] += 1
         if self._seen[shape] == EAGER_STEPS + 1 and len(self._steps) < MOST_GRAPHS:
             self._steps[shape] = self._capture(batch)
@@ -124,6 +124,17 @@ class Captured:
                 yield
         finally:
             torch.cuda.current_stream().wait_stream(self._stream)
+
+
+def holds_only_tensors(batch: Batch) -> bool:
+    return all(isinstance(one, Tensor) for one in batch.extra.values())
+
+
+def shape_of(batch: Batch) -> object:
+    """Batches that agree in this share a graph."""
+    return tuple(
+        (name, one.shape, one.stride(), one.dtype) for name, one in _tensors(batch).items()
+    )
 
 
 @contextmanager

@@ -1,13 +1,14 @@
 """What a method implements. It lists phases; the engine runs them and can stop between steps."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from algos import config
+from algos import config, curves
 from algos.data import Batch, Rows
 from algos.randomness import Random
 
@@ -95,3 +96,11 @@ class Learner(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         """Score uint8 images over the classes seen so far."""
         raise NotImplementedError
+
+    def log(self, name: str, value: Tensor | float) -> None:
+        """Add to the run's curve of this name, from a step or an action. Nothing waits for it."""
+        curves.log(name, value)
+
+    def scoring_midway(self) -> AbstractContextManager[None]:
+        """Let `forward` score in the middle of a task, and then leave all as it was."""
+        return nullcontext()

@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from algos.curves import LOSS, Curves
 from algos.data import Batch
 from algos.learner import Update
 from algos.parts.muon import Muon
@@ -17,9 +18,11 @@ FUSED = (torch.optim.SGD, torch.optim.Adam, torch.optim.AdamW, Muon)
 
 
 class Stepper:
-    def __init__(self, update: Update, device: torch.device) -> None:
+    def __init__(self, update: Update, device: torch.device, place: int) -> None:
+        """`place` is the update's among those of its `Fit`, from 0."""
         self.optimizer = update.optimizer(update.parameters)
         self._update, self._device = update, device
+        self._prefix = f"{update.continues or f'update {place + 1}'}/" if place else ""
         self._masked: list[Tensor] = [weight for weight, _ in update.masks]
         self._moves = [mask.to(weight.dtype) for weight, mask in update.masks]
         # In place, which keeps the layout. With another, each tensor would take its own kernel.
@@ -29,6 +32,7 @@ class Stepper:
         still = {weight for weight, mask in update.masks if not mask.any()}
         self._trained = [one for one in update.parameters if one.requires_grad and one not in still]
         self._rates: dict[int, float] = {}
+        """Of each group of a fused optimiser, which has its own on the GPU."""
         self.capturable = False
         """Whether all that the optimiser's step reads is on the GPU, as a graph needs."""
 
@@ -51,8 +55,9 @@ class Stepper:
         if any(group.get("dampening") for group in whole["param_groups"]):
             return
         weights = [weight for group in self.optimizer.param_groups for weight in group["params"]]
-        for group in whole["param_groups"]:
-            rate = torch.full((), float(group["lr"]), device=self._device)
+        for place, group in enumerate(whole["param_groups"]):
+            self._rates[place] = float(group["lr"])
+            rate = torch.full((), self._rates[place], device=self._device)
             group.update(lr=rate, fused=True, foreach=False, capturable=True)
             for index in group["params"] if group.get("momentum") else ():
                 # The fused SGD wants a buffer for all weights or for none.
@@ -83,8 +88,20 @@ class Stepper:
                 group["lr"].fill_(rate)
                 self._rates[index] = rate
 
-    def step(self, batch: Batch) -> Tensor:
-        loss = torch.stack([term.float() for term in self._update.loss(batch).values()]).sum()
+    def rates(self) -> dict[str, float]:
+        """By the name of each one's curve."""
+        return {
+            f"lr/{self._prefix}{f'group {index + 1}' if index else ''}".rstrip("/"): float(rate)
+            for index, group in enumerate(self.optimizer.param_groups)
+            if (rate := self._rates.get(index, group.get("lr"))) is not None
+        }
+
+    def step(self, batch: Batch, curves: Curves) -> None:
+        terms = self._update.loss(batch)
+        values = torch.stack([term.float() for term in terms.values()])
+        names = tuple(f"{LOSS}{self._prefix}{name}" for name in terms)
+        curves.write(names, values.flatten(1).sum(1) if values.dim() > 1 else values)
+        loss = values.sum()
         try:
             if self._trained:
                 loss.backward(inputs=self._trained)
@@ -94,4 +111,3 @@ class Stepper:
         # Masking the gradient would still let weight decay and momentum move the other entries.
         each("mul_", self._masked, self._moves)
         each("add_", self._masked, self._held)
-        return loss.detach()

@@ -4,6 +4,7 @@ import io
 import pickle
 import random
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -14,12 +15,15 @@ from algos import hardware
 from algos.acting import AFTER_TRAINING
 from algos.data import Reader
 from algos.engine import Cursor, Diverged, Engine
-from algos.learner import Learner, Task, TaskInfo
+from algos.learner import Do, Fit, Learner, Task, TaskInfo
+from algos.static import Audit
 
 IMAGE_SIZE = 8
 TASKS = ((7, 2), (1,), (5, 3))
 """Images per class, by task: a task of one class of one image, and last batches of one."""
 SMALL = {"batch_size": 4, "first_epochs": 2, "epochs": 2, "memory_size": 6}
+AUDITED_STEPS = 8
+"""Of each `Fit`: into its second epoch."""
 
 
 class LearnerFault(AssertionError):
@@ -68,6 +72,10 @@ def check_learner(method: type[Learner], image_size: int = IMAGE_SIZE, **setting
             f"A resumed run ends differently, first in {changed[0]}, so some state is unsaved. "
             f"{suspects}Keep state in a parameter, a buffer or get_extra_state()."
         )
+    if method.STATIC_LOSSES and engine.steps_done and engine.learner.config.cuda_graphs:
+        # Enough whole batches for one shape to come thrice, once the memory is full.
+        tasks = [(4 * (size := engine.learner.config.batch_size), size)] * 2
+        _check_static(small_engine(method, tasks, image_size, **settings), tasks, image_size)
 
 
 def random_tasks(
@@ -160,6 +168,30 @@ def _train_and_inspect(engine: Engine, data: Sequence[Reader]) -> dict[str, Any]
         engine.finish_task()
         old = info.classes
     return _checkpoint(learner.state_dict())
+
+
+def _check_static(engine: Engine, tasks: Sequence[Sequence[int]], image_size: int) -> None:
+    learner, audits, phases = engine.learner, list[Audit](), engine.learner.phases
+
+    def audited(phase: Do | Fit) -> Do | Fit:
+        if isinstance(phase, Do):
+            return phase
+        audits.append(Audit(phase))
+        return audits[-1].fit
+
+    vars(learner)["phases"] = lambda task: list(map(audited, phases(task)))
+    engine.most_steps = AUDITED_STEPS
+    with suppress(Diverged):  # On noise and for longer than before, which is no fault.
+        for _ in safe_points(engine, random_tasks(tasks, image_size)):
+            pass
+    if breach := next(filter(None, (audit.breach for audit in audits)), None):
+        owner = next(base for base in type(learner).__mro__ if "STATIC_LOSSES" in vars(base))
+        source = f", inherited from {owner.__name__}," * (owner is not type(learner))
+        raise LearnerFault(
+            f"STATIC_LOSSES{source} is True, but {breach}. A CUDA graph would repeat the earlier "
+            "step. Keep what changes in the batch, or in a tensor that is updated in place, or "
+            "set STATIC_LOSSES = False."
+        )
 
 
 def _check_declarations(engine: Engine, task: int) -> None:

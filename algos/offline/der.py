@@ -48,7 +48,10 @@ class DER(Herding):
     def phases(self, task: Task) -> Sequence[Do | Fit]:
         config, herd = self.config, Do("herd", self.herd)
         if task.info.index == 0:
-            return [recipe.first_task(config, task, self.parameters(), self.logits), herd]
+            return [
+                recipe.first_task_with(config, task, self.parameters(), self.first_task_loss),
+                herd,
+            ]
         rows = Joined(task.data, self.memory)
         loss = partial(self.loss, task.info, self.ced.weights(rows))
         train = recipe.later_task(config, rows, self.parameters(), loss, epochs=config.epochs)

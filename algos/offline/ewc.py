@@ -53,7 +53,10 @@ class EWC(OneNetwork):
     def phases(self, task: Task) -> Sequence[Do | Fit]:
         config, consolidate = self.config, Do("consolidate", self.consolidate)
         if task.info.index == 0:
-            return [recipe.first_task(config, task, self.parameters(), self.logits), consolidate]
+            return [
+                recipe.first_task_with(config, task, self.parameters(), self.first_task_loss),
+                consolidate,
+            ]
         loss = partial(self.loss, task.info.old_classes)
         train = recipe.later_task(config, task.data, self.parameters(), loss, epochs=config.epochs)
         return [train, consolidate]
@@ -65,6 +68,9 @@ class EWC(OneNetwork):
             "penalty": self.config.penalty / 2 * (self.fisher * moved**2).sum(),
         }
 
+    def fisher_loss(self, batch: Batch) -> Tensor:
+        return mean_over_labels(partial(cross_entropy, self.logits(batch.images)), batch)
+
     def consolidate(self, task: Task, random: Random) -> None:
         weights, epoch = [*self.parameters()], recipe.epochs_over(self.config, task.data, 1)
         fisher = torch.zeros_like(self.fisher)
@@ -72,7 +78,7 @@ class EWC(OneNetwork):
         for step in range(epoch.steps):
             batch = epoch.feed(step, random)
             with torch.enable_grad():
-                loss = mean_over_labels(partial(cross_entropy, self.logits(batch.images)), batch)
+                loss = self.fisher_loss(batch)
             fisher += as_vector(gradients(loss, weights)) ** 2 / epoch.steps
         self.eval()
         fisher.clamp_(max=self.config.fisher_cap)

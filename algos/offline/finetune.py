@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import ClassVar
 
 from torch import Tensor
@@ -29,9 +30,9 @@ class Finetune(OneNetwork):
     def phases(self, task: Task) -> Sequence[Fit]:
         config, old = self.config, task.info.old_classes
         if task.info.index == 0:
-            return [recipe.first_task(config, task, self.parameters(), self.logits)]
-
-        def loss(batch: Batch) -> dict[str, Tensor]:
-            return {"ce": self.cross_entropy(self.logits(batch.images), batch, first=old)}
-
+            return [recipe.first_task_with(config, task, self.parameters(), self.first_task_loss)]
+        loss = partial(self.loss, old)
         return [recipe.later_task(config, task.data, self.parameters(), loss, epochs=config.epochs)]
+
+    def loss(self, old: int, batch: Batch) -> dict[str, Tensor]:
+        return {"ce": self.cross_entropy(self.logits(batch.images), batch, first=old)}

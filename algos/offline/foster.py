@@ -81,7 +81,7 @@ class FOSTER(Herding):
         config, rows, herd = self.config, Joined(task.data, self.memory), Do("herd", self.herd)
         student = trainable(self.student)
         if not self.boosted:
-            return [recipe.first_task(config, task, student, self.student), herd]
+            return [recipe.first_task_with(config, task, student, self.first_task_loss), herd]
         weights = partial(self.class_weights, rows, task.info)
         boosting = partial(self.boosting, weights(config.beta))
         compression = partial(self.compression, weights(config.compression_beta))

@@ -47,7 +47,10 @@ class ICaRL(Herding, OneNetwork):
     def phases(self, task: Task) -> Sequence[Do | Fit]:
         config, herd = self.config, Do("herd", self.herd)
         if task.info.index == 0:
-            return [recipe.first_task(config, task, self.parameters(), self.logits), herd]
+            return [
+                recipe.first_task_with(config, task, self.parameters(), self.first_task_loss),
+                herd,
+            ]
         rows = Joined(task.data, self.memory)
         loss = partial(self.loss, self.ced.weights(rows))
         train = recipe.later_task(config, rows, trainable(self), loss, epochs=config.epochs)

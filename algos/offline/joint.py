@@ -35,7 +35,7 @@ class Joint(OneNetwork):
     def phases(self, task: Task) -> Sequence[Do | Fit]:
         config, weights = self.config, self.parameters()
         if task.info.index == 0:
-            train = recipe.first_task(config, task, weights, self.logits)
+            train = recipe.first_task_with(config, task, weights, self.first_task_loss)
         else:
             train = recipe.later_task(config, self.memory, weights, self.loss, epochs=config.epochs)
         return [Do("keep", self.keep), train, *self.read_out()]

@@ -133,19 +133,11 @@ class LTCIL(Herding):
         feed = ClassCycles(rows, config.batch_size, epochs, augmentation)
         cosine = feed.cosine(config.lr)
         optimizer = recipe.optimizer(config, self.weight_decay(), config.momentum)
-
-        def loss(batch: Batch) -> dict[str, Tensor]:
-            """The batches are balanced, so there is no prior to adjust for."""
-            with frozen(self.backbone), unchanging():
-                features = self.backbone(batch.images)
-            losses = cross_entropy(self.classify(features), batch.labels, config.label_smoothing)
-            return {"ce": losses.mean()}
-
         update = Update(
             parameters=[self.rows[-1], self.sigma, self.scales],
             optimizer=lambda weights: optimizer([{"params": weights[:2]}, {"params": weights[2:]}]),
             rate=lambda step: (cosine(step), cosine(step) / (10 if feed.epoch(step) else 1)),
-            loss=loss,
+            loss=self.classifier_loss,
         )
         return Fit(
             name="classifier",
@@ -155,6 +147,13 @@ class LTCIL(Herding):
             capture_prepare=augmentation.capturable,
             updates=[update],
         )
+
+    def classifier_loss(self, batch: Batch) -> dict[str, Tensor]:
+        """The batches are balanced, so there is no prior to adjust for."""
+        with frozen(self.backbone), unchanging():
+            features = self.backbone(batch.images)
+        losses = cross_entropy(self.classify(features), batch.labels, self.config.label_smoothing)
+        return {"ce": losses.mean()}
 
     def weight_decay(self) -> float:
         return self.config.weight_decay if len(self.rows) > 1 else self.config.first_weight_decay

@@ -42,7 +42,7 @@ class LwF(OneNetwork):
     def phases(self, task: Task) -> Sequence[Do | Fit]:
         config, rows = self.config, task.data
         if task.info.index == 0:
-            return [recipe.first_task(config, task, self.parameters(), self.logits)]
+            return [recipe.first_task_with(config, task, self.parameters(), self.first_task_loss)]
         weights = self.ced.weights(rows)
         loss = partial(self.loss, task.info.old_classes, weights)
         train = recipe.later_task(config, rows, trainable(self), loss, epochs=config.epochs)

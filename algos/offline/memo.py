@@ -56,7 +56,10 @@ class MEMO(Herding):
     def phases(self, task: Task) -> Sequence[Do | Fit]:
         config, herd = self.config, Do("herd", self.herd)
         if task.info.index == 0:
-            return [recipe.first_task(config, task, self.parameters(), self.logits), herd]
+            return [
+                recipe.first_task_with(config, task, self.parameters(), self.first_task_loss),
+                herd,
+            ]
         rows, loss = Joined(task.data, self.memory), partial(self.loss, task.info.old_classes)
         train = recipe.later_task(config, rows, trainable(self), loss, epochs=config.epochs)
         return [train, Do("align", self.align), herd]

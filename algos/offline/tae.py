@@ -124,7 +124,7 @@ class TaE(Herding):
         centroids = [Do("centroids", self.start_centroids)] if config.centroids else []
         if task.info.index == 0 and config.first_loss == "plain":
             trained = [*self.branches.parameters(), *self.head.parameters()]
-            return [recipe.first_task(config, task, trained, self.logits), remember]
+            return [recipe.first_task_with(config, task, trained, self.first_task_loss), remember]
         loss = partial(self.loss, task.info, self.class_weights(task))
         if task.info.index == 0:
             return [
@@ -160,10 +160,13 @@ class TaE(Herding):
                 images = find_view(config.view)(batch.images, draws) if repeat else batch.images
                 with torch.enable_grad():
                     logits = self.head(self.branches.before_expansion(images))
-                    loss = F.cross_entropy(logits, batch.labels, reduction="sum")
+                    loss = self.selection_loss(logits, batch)
                 for total, gradient in zip(totals, gradients(loss, weights), strict=True):
                     total += gradient.abs() if config.selection == "magnitude" else gradient
         self.branches.select([total.abs() for total in totals])
+
+    def selection_loss(self, logits: Tensor, batch: Batch) -> Tensor:
+        return F.cross_entropy(logits, batch.labels, reduction="sum")
 
     def start_new_rows(self, task: Task) -> None:
         """Point each new row at its class's mean feature, at the old rows' mean length."""
@@ -206,15 +209,14 @@ class TaE(Herding):
 
     def retrain_head(self, task: Task) -> Fit:
         """Section 3.1's classifier stage, read as a step of its own."""
-        config, weights = self.config, self.class_weights(task)
-
-        def loss(batch: Batch) -> dict[str, Tensor]:
-            with frozen(self.branches), unchanging():
-                features = self.branches(batch.images)
-            return {"ce": self.weighted(self.head(features), batch, weights)}
-
+        config, loss = self.config, partial(self.head_loss, self.class_weights(task))
         rows, head = Joined(task.data, self.memory), self.head.parameters()
         return recipe.later_task(config, rows, head, loss, epochs=config.head_epochs, name="head")
+
+    def head_loss(self, weights: Tensor, batch: Batch) -> dict[str, Tensor]:
+        with frozen(self.branches), unchanging():
+            features = self.branches(batch.images)
+        return {"ce": self.weighted(self.head(features), batch, weights)}
 
     def align(self, task: Task, random: Random) -> None:
         self.head.align(task.info.old_classes)

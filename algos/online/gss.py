@@ -93,8 +93,11 @@ class GSS(Replay):
         self.network.train()
 
     def direction(self, batch: Batch) -> Tensor:
-        loss = F.cross_entropy(self.network(batch.images), batch.labels)
-        return torch.cat([part.flatten() for part in gradients(loss, [*self.network.parameters()])])
+        parts = gradients(self.direction_loss(batch), [*self.network.parameters()])
+        return torch.cat([part.flatten() for part in parts])
+
+    def direction_loss(self, batch: Batch) -> Tensor:
+        return F.cross_entropy(self.network(batch.images), batch.labels)
 
 
 def largest_cosines(directions: Tensor, stored: Tensor) -> Tensor:

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Annotated, Literal
 
 import torch
@@ -12,7 +12,7 @@ from torch import Generator, Tensor, nn
 from algos.acting import ReadOut
 from algos.bases import Online
 from algos.config import OnlineConfig, Positive, Range, Recipe, SomeImages, ViewName
-from algos.data import Batch, send
+from algos.data import Batch
 from algos.learner import Do, Fit, Task, Update
 from algos.parts import recipe, replay
 from algos.parts.backbones import make_backbone
@@ -60,26 +60,19 @@ class SCR(Online):
 
     def phases(self, task: Task) -> Sequence[Do | Fit]:
         config = self.config
-        learn = self.with_views(
-            replay.one_pass(
-                config,
-                task,
-                self.parameters(),
-                retrieve=self.retrieve,
-                loss=self.loss,
-                store=self.end_step,
-            )
+        learn = replay.one_pass(
+            config,
+            task,
+            self.parameters(),
+            retrieve=self.retrieve,
+            loss=self.loss,
+            store=self.end_step,
+            views=self.augmentation,
         )
         return [learn, *([self.review()] if config.review else []), *self.read_out()]
 
     def retrieve(self, stream: Batch, generator: Generator) -> Batch:
-        batch = stream + self.memory.sample(self.config.replay_size, generator)
-        draws = self.augmentation.draw(len(batch), generator)
-        return Batch(batch.images, batch.labels, {"view": send(draws["view"], self.memory.device)})
-
-    def with_views(self, fit: Fit) -> Fit:
-        augmentation = self.augmentation
-        return replace(fit, prepare=augmentation.both, capture_prepare=augmentation.capturable)
+        return stream + self.memory.sample(self.config.replay_size, generator)
 
     def loss(self, batch: Batch) -> dict[str, Tensor]:
         """Each view has a pass of its own, and so its own batch statistics."""
@@ -93,14 +86,17 @@ class SCR(Online):
         update = Update(
             parameters=[*self.parameters()],
             optimizer=recipe.optimizer(config, config.weight_decay),
-            loss=lambda batch: {name: term / 10 for name, term in self.loss(batch).items()},
+            loss=self.review_loss,
         )
-        return self.with_views(
-            Fit(
-                name="review",
-                steps=feed.steps,
-                feed=feed.pick,
-                updates=[update],
-                after_step=lambda step, random: self.update_average(),
-            )
+        return Fit(
+            name="review",
+            steps=feed.steps,
+            feed=feed.pick,
+            prepare=self.augmentation.both,
+            capture_prepare=self.augmentation.capturable,
+            updates=[update],
+            after_step=lambda step, random: self.update_average(),
         )
+
+    def review_loss(self, batch: Batch) -> dict[str, Tensor]:
+        return {f"review/{name}": term / 10 for name, term in self.loss(batch).items()}

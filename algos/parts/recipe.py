@@ -31,12 +31,12 @@ def first_task(
     parameters: Iterable[nn.Parameter],
     logits: Callable[[Tensor], Tensor],
 ) -> Fit:
-    """The whole network, with cross-entropy."""
+    """With cross-entropy, for a method that has no loss of its own there."""
+    return first_task_with(config, task, parameters, partial(_plain_loss, config, logits))
 
-    def loss(batch: Batch) -> dict[str, Tensor]:
-        return {"ce": classification(config, logits(batch.images), batch)}
 
-    return first_task_with(config, task, parameters, loss)
+def _plain_loss(config: Any, logits: Callable[[Tensor], Tensor], batch: Batch) -> dict[str, Tensor]:
+    return {"ce": classification(config, logits(batch.images), batch)}
 
 
 def first_task_with(

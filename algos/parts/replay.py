@@ -25,21 +25,28 @@ def one_pass(
     loss: recipe.Loss,
     store: Callable[[Rows, Tensor, Generator], None],
     optimizer: Callable[[Sequence[nn.Parameter]], Optimizer] | None = None,
+    views: Augmentation | None = None,
 ) -> Fit:
-    """`retrieve` turns the stream batch into the step's batch, which the recipe then augments."""
+    """`retrieve` turns the stream batch into the step's batch, which the recipe then augments.
+
+    With `views`, the images stay as they are instead, and one view of each follows them.
+    """
     stream, settings = OnePass(task.data, config.batch_size), settings_of(OnlineRecipe, config)
-    augmentation = Augmentation(settings.view, settings.cutmix)
-    augments = settings.view != "none" or settings.cutmix > 0
+    augmentation = views or Augmentation(settings.view, settings.cutmix)
+    augments = views or settings.view != "none" or settings.cutmix > 0
 
     def feed(step: int, random: Random) -> Batch:
-        batch = retrieve(task.data.fetch(stream.indices(step)), random("retrieve", step))
+        generator = random("retrieve", step)
+        batch = retrieve(task.data.fetch(stream.indices(step)), generator)
         if augments:
-            draws = augmentation.draw(len(batch), random("augment", step))
+            draws = augmentation.draw(len(batch), generator if views else random("augment", step))
             sent = send_together([*draws.values()], task.data.device)
             batch.extra.update(zip(draws, sent, strict=True))
         return batch
 
     def prepare(batch: Batch) -> Batch:
+        if views:
+            return views.both(batch)
         if settings.logit_adjustment:
             batch.extra["counts"] = count_labels(batch.labels, task.info.classes)
         return augmentation.apply(batch) if augments else batch
