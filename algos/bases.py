@@ -43,7 +43,7 @@ class RecipeLearner(Learner):
 
     def first_task_loss(self, batch: Batch) -> dict[str, Tensor]:
         """An offline method's, before there is anything to forget."""
-        return {"ce": self.cross_entropy(self.logits(batch.images), batch)}
+        return {"ce": recipe.classification(self.config, self.logits(batch.images), batch)}
 
     def grow_readout(self, info: TaskInfo, width: int) -> None:
         if self.config.readout != "linear":
@@ -120,12 +120,9 @@ class Online(RecipeLearner):
     encoder: Backbone
 
     def grow(self, info: TaskInfo) -> None:
-        self.grow_average(info)
-        self.grow_readout(info, self.encoder.width)
-
-    def grow_average(self, info: TaskInfo) -> None:
         if self.config.weight_average and info.index == 0:
             self.averaged = Averaged(self.encoder, self.config.weight_average)
+        self.grow_readout(info, self.encoder.width)
 
     def features(self, images: Tensor) -> Tensor:
         return self.encoder(images)
@@ -150,7 +147,7 @@ class Online(RecipeLearner):
         self.memory.offer(rows, indices, generator)  # type: ignore[operator]
 
 
-class Replay(OneNetwork, Online):
+class Replay(Online, OneNetwork):
     """One network, trained online. A method sets `memory`, and changes what it must."""
 
     @property
@@ -159,7 +156,7 @@ class Replay(OneNetwork, Online):
 
     def grow(self, info: TaskInfo) -> None:
         self.info = info
-        self.grow_average(info)
+        self.network.grow(info.classes)
         super().grow(info)
 
     def phases(self, task: Task) -> Sequence[Do | Fit]:

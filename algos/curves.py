@@ -117,12 +117,15 @@ class Curves:
 
     def state_dict(self) -> dict[str, Any]:
         self.read()
-        names = ("steps", "fault", "_points", "_sums", "_last")
-        return {name: copy.deepcopy(getattr(self, name)) for name in names}
+        state = {"steps": self.steps, "fault": self.fault, "points": self._points}
+        return copy.deepcopy(state | {"sums": self._sums, "last": self._last})
 
-    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+    def load_state_dict(self, state: Mapping[str, Any] | None) -> None:
+        """A checkpoint from before there were curves has none."""
         self.start_task()
-        vars(self).update(copy.deepcopy(state))
+        if state := copy.deepcopy(state):
+            self.steps, self.fault, self._points = state["steps"], state["fault"], state["points"]
+            self._sums, self._last = state["sums"], state["last"]
 
     def _keep_row(self, unread: _Unread) -> None:
         self._rows[len(self._unread)].copy_(self._row)
@@ -150,8 +153,9 @@ class Curves:
 def log(name: str, value: Tensor | float) -> None:
     """Add to the curve of this name; of a tensor, its mean. Outside training it does nothing."""
     if curves := _RECORDING.get():
-        is_many = isinstance(value, Tensor) and value.dim()
-        curves.write((name,), value.detach().float().mean() if is_many else value)  # type: ignore[union-attr]
+        if isinstance(value, Tensor) and value.dim():
+            value = value.detach().float().mean()
+        curves.write((str(name),), value)
 
 
 def _what_went(terms: Mapping[str, Sequence[float]]) -> str:

@@ -137,7 +137,7 @@ class Engine:
         self._loaded_optimizers, self._carried = state["optimizers"], state["carried"]
         self._average = [one.to(self.hardware.device) for one in state.get("average", [])]
         self.settings_read.update(state.get("settings_read", declared(type(self._config))))
-        self.curves.load_state_dict(state.get("curves", {}))
+        self.curves.load_state_dict(state.get("curves"))
 
     def load_with_own_readout(self, state: dict[str, Any], data: Rows) -> None:
         """The state of a run with another read-out, that has just trained a task on `data`."""

@@ -48,7 +48,8 @@ class Captured:
 
     def __call__(self, batch: Batch) -> None:
         if not holds_only_tensors(batch):
-            return self._without_graph("its batch holds more than tensors")(batch)
+            self._without_graph("its batch holds more than tensors")(batch)
+            return
         shape = shape_of(batch)
         self._seen[shape] += 1
         if self._seen[shape] == EAGER_STEPS + 1 and len(self._steps) < MOST_GRAPHS:

@@ -76,6 +76,15 @@ def add_training_options(parser: argparse.ArgumentParser) -> None:
         help="time between checkpoints within a task (default: %(default).0f)",
     )
     parser.add_argument(
+        "--evaluate-every",
+        type=_steps,
+        metavar="STEPS",
+        help="also score within tasks, for the curve of anytime accuracy; it changes no weight",
+    )
+    parser.add_argument(
+        "--keep-models", action="store_true", help="keep the model after each task, in models/"
+    )
+    parser.add_argument(
         "--accept-changed-code",
         action="store_true",
         help="keep work done before the method's code was edited; its records say so",
@@ -113,6 +122,12 @@ def _assignment(text: str) -> tuple[str, str]:
     if not equals:
         raise argparse.ArgumentTypeError(f"expected KEY=VALUE, not {text!r}")
     return key.strip(), value.strip()
+
+
+def _steps(text: str) -> int:
+    if text.isdecimal() and 0 < int(text) <= 10**9:
+        return int(text)
+    raise argparse.ArgumentTypeError(f"expected a number of steps, from 1, not {text!r}")
 
 
 def _seconds(text: str) -> float:

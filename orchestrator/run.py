@@ -3,7 +3,6 @@
 import argparse
 
 from orchestrator import cli
-from orchestrator.errors import BadInput, whole_number
 from orchestrator.stopping import Stop
 
 
@@ -14,11 +13,27 @@ def parse_arguments() -> argparse.Namespace:
     what.add_argument(
         "--config", metavar="RECORD", help="take the method and config of a record.json"
     )
+    what.add_argument(
+        "--from",
+        dest="parent",
+        metavar="RUN",
+        help="go on from this finished model, with new classes",
+    )
     parser.add_argument("--stream", required=True, metavar="DIR", help="made by orchestrator.build")
     parser.add_argument("--out", required=True, metavar="DIR", help="the run's folder")
-    parser.add_argument("--seed", type=int, default=0, metavar="N", help="(default: 0)")
+    parser.add_argument("--seed", type=int, metavar="N", help="(default: 0)")
     parser.add_argument(
-        "--first-tasks", type=int, metavar="K", help="end after K tasks (default: all of them)"
+        "--first-tasks",
+        type=int,
+        metavar="K",
+        help="end after the stream's first K tasks (default: all)",
+    )
+    parser.add_argument(
+        "--old-stream",
+        action="append",
+        default=[],
+        metavar="DIR",
+        help="with --from: a stream that the model has learnt, if it has moved; may be repeated",
     )
     cli.add_code_option(parser)
     cli.add_training_options(parser)
@@ -28,57 +43,46 @@ def parse_arguments() -> argparse.Namespace:
 def main(stop: Stop) -> int:
     arguments = parse_arguments()
 
-    from orchestrator.runs.backbones import check_configs, suited_defaults
-    from orchestrator.runs.code import source_hashes
     from orchestrator.runs.device import choose_device
-    from orchestrator.runs.final import run_final
-    from orchestrator.runs.own import load_method, recorded_method
+    from orchestrator.runs.final import Order, run_final
     from orchestrator.runs.run import RunOptions
-    from orchestrator.runs.settings import first_defaults, make_config
-    from orchestrator.runs.spec import RunSpec
     from orchestrator.store.location import Location
-    from orchestrator.store.record import LOG, RECORD, read_record
-    from orchestrator.streams.stream import Stream
+    from orchestrator.store.record import LOG, RECORD
+    from orchestrator.sweep.tensorboard import log_latest_task
 
-    if arguments.config:
-        file = Location.of(arguments.config)
-        model = read_record(file if file.is_file() else file / RECORD)
-        if model is None:
-            raise BadInput(f"{file} is not a readable {RECORD}.")
-        method = recorded_method(model.method, model.config, arguments.code)
-        values = first_defaults(method) | model.config
-    else:
-        method, values = load_method(arguments.method, arguments.code), {}
-    values |= dict(arguments.set)
-    make_config(method, values)  # A mistake in these is told before one in the stream.
-    stream, out = Stream.open(Location.of(arguments.stream)), Location.of(arguments.out)
-    config = make_config(method, suited_defaults(method, stream.manifest.image_size) | values)
-    check_configs([config], stream.manifest.image_size)
-    all_tasks = len(stream.manifest.task_sizes)
-    if arguments.first_tasks is not None:
-        whole_number("--first-tasks", arguments.first_tasks, 1, all_tasks)
-    spec = RunSpec(
-        method=method,
-        config=config,
-        seed=whole_number("seed", arguments.seed, 0, 2**32 - 1),
-        stream=stream.manifest,
-        split="test",
-        code=source_hashes(method, [config.backbone]),
-        task_limit=arguments.first_tasks,
+    order = Order(
+        stream=arguments.stream,
+        method=arguments.method,
+        config=arguments.config,
+        parent=arguments.parent,
+        old_streams=arguments.old_stream,
+        settings=dict(arguments.set),
+        seed=arguments.seed,
+        first_tasks=arguments.first_tasks,
+        code=arguments.code,
     )
     options = RunOptions(
         device=choose_device(),
         save_seconds=arguments.save_every,
         accept_changed_code=arguments.accept_changed_code,
+        evaluate_every=arguments.evaluate_every,
+        keep_models=arguments.keep_models,
         should_stop=stop.requested,
         say=cli.say,
+        after_task=log_latest_task,
     )
-    record = run_final(spec, stream, out, options, stop)
+    out = Location.of(arguments.out)
+    record = run_final(order, out, options, stop.deferred)
     if record.status != "completed":
         cli.say(f"The run {record.status}: {record.error}. Its log is {out / LOG}")
         return 1
     per_class = f", mean per class {record.score('mean_class_accuracy'):.2f}%"
+    all_tasks = len(record.stream["task_sizes"])
     part = f" on the first {record.tasks} of {all_tasks} tasks" * (record.tasks < all_tasks)
+    if record.parent and (
+        unscored := record.scored_counts[: len(record.class_correct[-1])].count(0)
+    ):
+        part += f", without the {unscored} classes that have no test images"
     cli.say(
         f"Test accuracy{part}{' (QUICK)' * record.quick}: final {record.final_accuracy:.2f}%, "
         f"incremental {record.incremental_accuracy:.2f}%{per_class * record.scored_unevenly}. "

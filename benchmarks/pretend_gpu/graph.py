@@ -3,11 +3,9 @@
 from typing import Any
 
 import torch
-from torch import Tensor
 from torch.utils._python_dispatch import _disable_current_modes
-from torch.utils._pytree import tree_leaves
 
-from benchmarks.pretend_gpu.tensors import DEVICE, aten, execute
+from benchmarks.pretend_gpu.tensors import DEVICE, aten, execute, tensors_in
 
 
 class Graph:
@@ -21,11 +19,10 @@ class Graph:
 
     def _record(self, operator: Any, args: Any, kwargs: Any) -> Any:
         """It runs too, since only that tells the shapes. `capture_end` takes the effects back."""
-        for tensor in tree_leaves((args, kwargs)):
-            if isinstance(tensor, Tensor):
-                storage = tensor.untyped_storage()
-                if storage.data_ptr() not in self._before:
-                    self._before[storage.data_ptr()] = storage, storage.clone()
+        for tensor in tensors_in((args, kwargs)):
+            storage = tensor.untyped_storage()
+            if storage.data_ptr() not in self._before:
+                self._before[storage.data_ptr()] = storage, storage.clone()
         result = execute(operator, args, kwargs)
         if not (operator.is_view or operator.overloadpacket is aten._unsafe_view):
             self._calls.append((operator, args, kwargs, result))
@@ -45,6 +42,6 @@ class Graph:
         with _disable_current_modes(), torch.no_grad():
             for operator, args, kwargs, kept in self._calls:
                 fresh = execute(operator, args, kwargs)
-                for old, new in zip(tree_leaves(kept), tree_leaves(fresh), strict=True):
-                    if isinstance(old, Tensor) and old is not new:
+                for old, new in zip(tensors_in(kept), tensors_in(fresh), strict=True):
+                    if old is not new:
                         old.data.copy_(new)

@@ -9,7 +9,6 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode, return_and_correct_aliasing
-from torch.utils._pytree import tree_leaves, tree_map
 
 aten, CUDA, CPU = torch.ops.aten, torch.device("cuda", 0), torch.device("cpu")
 WAITING = {
@@ -17,6 +16,7 @@ WAITING = {
     *(aten._unique2, aten.allclose, aten._linalg_check_errors),
 }
 INDEXING = {aten.index, aten.index_put_, aten.index_put, aten._index_put_impl_}
+NESTS, PLAIN = {list, tuple}, {int, float, bool}
 NO_KERNEL = ("empty", "new_empty", "_unsafe_view", "detach", "_has_compatible")
 
 
@@ -83,7 +83,7 @@ class Intercept(TorchDispatchMode):
 
 
 def dispatch(operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-    tensors = [one for one in tree_leaves((args, kwargs)) if isinstance(one, Tensor)]
+    tensors = tensors_in((args, kwargs))
     theirs, target = [one for one in tensors if isinstance(one, OnDevice)], kwargs.get("device")
     if not theirs and (target is None or target.type != "cuda"):
         return operator(*args, **kwargs)
@@ -91,7 +91,7 @@ def dispatch(operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     if operator.overloadpacket is aten.copy_:
         stays = isinstance(args[0], OnDevice)
     _check(operator, args, kwargs, tensors, stays)
-    result = (DEVICE.capture or execute)(operator, *tree_map(_on_host, (args, kwargs)))
+    result = (DEVICE.capture or execute)(operator, *_mapped(_on_host, (args, kwargs)))
     # No version counter moves here, as for some of CUDA's kernels: nothing may rely on them.
     if operator._schema.is_mutable and isinstance(result, Tensor):
         for tensor in tensors:
@@ -99,7 +99,7 @@ def dispatch(operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
                 return tensor
     if not stays or result is None:
         return result
-    result = tree_map(lambda one: OnDevice(one) if isinstance(one, Tensor) else one, result)
+    result = _mapped(lambda one: OnDevice(one) if isinstance(one, Tensor) else one, result)
     if theirs and (operator.is_view or operator._schema.is_mutable):
         return return_and_correct_aliasing(operator, args, kwargs, result)
     return result
@@ -119,6 +119,22 @@ def _drawing_on_device() -> Iterator[None]:
         torch.set_rng_state(DEVICE.generator.get_state())
         yield
         DEVICE.generator.set_state(torch.get_rng_state())
+
+
+def tensors_in(value: Any) -> list[Tensor]:
+    """Torch's pytrees take longer than most of these operators."""
+    if isinstance(value, Tensor):
+        return [value]
+    parts = value.values() if type(value) is dict else value if type(value) in NESTS else ()
+    return [tensor for part in parts if type(part) not in PLAIN for tensor in tensors_in(part)]
+
+
+def _mapped(function: Callable[[Any], Any], value: Any) -> Any:
+    if type(value) is dict:
+        return {name: _mapped(function, part) for name, part in value.items()}
+    if type(value) in NESTS:
+        return type(value)([one if type(one) in PLAIN else _mapped(function, one) for one in value])
+    return function(value)
 
 
 def _on_host(value: Any) -> Any:

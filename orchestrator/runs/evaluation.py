@@ -1,5 +1,6 @@
 """Scores a model on every class seen so far, without telling it the task, and sizes it."""
 
+import itertools
 from collections import Counter
 from collections.abc import Callable, Iterable
 
@@ -23,6 +24,20 @@ def evaluate(
             predicted = engine.predict(batch.images)
             confusion.update(zip(batch.labels.tolist(), predicted.tolist(), strict=True))
     return confusion
+
+
+def accuracy_midway(
+    engine: Engine, tasks: Iterable[Rows], between_batches: Callable[[], None]
+) -> float:
+    """In percent. Scores that are NaN are no divergence here: the task may not be far enough."""
+    correct = images = 0
+    with engine.midway():
+        for batch in itertools.chain.from_iterable(map(in_batches, tasks)):
+            between_batches()
+            scores = engine.scores(batch.images)
+            hits = (scores.argmax(1) == batch.labels) & ~scores.isnan().any(1)
+            correct, images = correct + int(hits.sum()), images + len(batch)
+    return 100 * correct / images
 
 
 def stored_bytes(learner: nn.Module) -> tuple[int, int]:

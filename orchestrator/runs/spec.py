@@ -23,6 +23,8 @@ class RunSpec:
     code: dict[str, str]
     task_limit: int | None = None
     """Run only this many of the stream's tasks."""
+    parent: str | None = None
+    """The ID of the run that this one goes on from."""
 
     @classmethod
     def of(cls, record: Record, method: type[Learner]) -> "RunSpec":
@@ -35,6 +37,7 @@ class RunSpec:
             split=record.split,
             code=record.code,
             task_limit=record.tasks,
+            parent=record.parent["id"] if record.parent else None,
         )
 
     @property
@@ -49,7 +52,8 @@ class RunSpec:
     def id(self) -> str:
         # Against the first defaults, so that neither a new field nor a new default moves an ID.
         what = [method_name(self.method), self._departures(first_defaults(self.method)), self.seed]
-        return short_hash([*what, self.stream.fingerprint, self.split, self.tasks])
+        what += [self.stream.fingerprint, self.split, self.tasks]
+        return short_hash([*what, self.parent] if self.parent else what)
 
     @property
     def planned_steps(self) -> int:

@@ -22,6 +22,7 @@ def start_names(spec: RunSpec) -> list[str]:
     """One for each task. Two runs with one name are declared to train alike until then."""
     acts_from, settings = _acts_from(spec), asdict(spec.config)
     common = [method_name(spec.method), spec.seed, spec.stream.fingerprint, spec.split, spec.code]
+    common += [spec.parent] if spec.parent else []
     names, digest = [], ""
     for task in range(1, spec.tasks + 1):
         if task == 1 or task in acts_from.values():
@@ -49,7 +50,14 @@ class Starts:
     names: Collection[str]
     """Those that another run has, or will have, in common with this one."""
 
-    def take(self, spec: RunSpec, engine: Engine, record: Record, data: Rows) -> bool:
+    def take(
+        self,
+        spec: RunSpec,
+        engine: Engine,
+        record: Record,
+        data: Rows,
+        evaluate_every: int | None = None,
+    ) -> bool:
         """Skip the current task's training, if that gives the very bits that doing it would."""
         file = self._file(spec, engine, record)
         if file is None or (content := file.read_sealed()) is None:
@@ -63,6 +71,8 @@ class Starts:
             acts_from.get(name) != AFTER_TRAINING for name in differing
         ):
             return False
+        if start.get("evaluate_every") != evaluate_every or (evaluate_every and differing):
+            return False  # Its anytime accuracies are not this run's.
         if differing:
             engine.load_with_own_readout(start["engine"], data)
         else:
@@ -73,12 +83,15 @@ class Starts:
         record.slowest_seconds = max(record.slowest_seconds, start["slowest_seconds"])
         return True
 
-    def leave(self, spec: RunSpec, engine: Engine, record: Record) -> None:
+    def leave(
+        self, spec: RunSpec, engine: Engine, record: Record, evaluate_every: int | None = None
+    ) -> None:
         """The engine has just trained its current task."""
         if file := self._file(spec, engine, record):
             start: dict[str, Any] = {"format": FORMAT, "engine": engine.state_dict()}
             start |= {"hardware": engine.hardware.describe(), "config": record.config}
             start |= {name: getattr(record, name) for name in ("train_seconds", "slowest_seconds")}
+            start["evaluate_every"] = evaluate_every
             torch.save(start, buffer := io.BytesIO())
             file.write_sealed(buffer.getvalue())
 

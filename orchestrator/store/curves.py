@@ -5,6 +5,7 @@ split: `SPLIT_accuracy` and the others of `task_scores`, and `SPLIT_anytime_accu
 """
 
 import io
+import re
 from collections.abc import Iterable
 
 import pyarrow as pa
@@ -19,6 +20,8 @@ SCHEMA = pa.schema(
     {"task": pa.int64(), "step": pa.int64(), "name": pa.string(), "value": pa.float64()}
 )
 ANYTIME = "anytime_accuracy"
+TRAINING = "train/"
+"""How the names of a method's curves start in callbacks and TensorBoard."""
 SCORES = {
     "accuracy": "final_accuracy",
     "incremental_accuracy": "incremental_accuracy",
@@ -45,8 +48,13 @@ def read_curves(run: Location) -> pa.Table:
 def with_task(curves: pa.Table, task: int, points: Iterable[Point]) -> pa.Table:
     """These points in place of all from `task` on, so that repeated work doubles none."""
     rows = [dict(zip(SCHEMA.names, (task, *point), strict=True)) for point in points]
-    earlier = curves.slice(0, int((curves["task"].to_numpy() < task).sum()))
+    earlier = curves[: curves["task"].to_numpy().searchsorted(task)]
     return pa.concat_tables([earlier, pa.Table.from_pylist(rows, SCHEMA)]).combine_chunks()
+
+
+def points_of(curves: pa.Table, task: int) -> list[Point]:
+    start, end = curves["task"].to_numpy().searchsorted([task, task + 1])
+    return [(one["step"], one["name"], one["value"]) for one in curves[start:end].to_pylist()]
 
 
 def encode_curves(curves: pa.Table) -> bytes:
@@ -58,6 +66,22 @@ def task_scores(record: Record) -> dict[str, float]:
     """After the latest task. One that has no value yet, such as forgetting, is left out."""
     scores = {f"{record.split}_{name}": measure(record, metric) for name, metric in SCORES.items()}
     return {name: value for name, value in scores.items() if value is not None}
+
+
+def is_score(name: str, record: Record) -> bool:
+    """Whether a curve has one point a task, from `task_scores`."""
+    return name in (f"{record.split}_{score}" for score in SCORES)
+
+
+def latest_values(curves: pa.Table, record: Record) -> dict[str, float]:
+    """The latest task's scores, and the last point of each of its other curves."""
+    anytime, values = f"{record.split}_{ANYTIME}", task_scores(record)
+    for _, name, value in points_of(curves, len(record.accuracies)):
+        if not is_score(name, record):
+            # MLflow refuses other characters, and Tune has keys of its own.
+            key = name if name == anytime else TRAINING + re.sub(r"[^\w\-. /]", "_", name)
+            values[key] = value
+    return values
 
 
 def readable_name(record: Record) -> str:

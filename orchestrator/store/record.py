@@ -35,6 +35,8 @@ class Record:
     tasks: int
     quick: bool
     pretrained: bool = False
+    parent: dict[str, Any] | None = None
+    """The `id`, `path`, `tasks` and `weights_sha256` of the run that this one went on from."""
 
     status: Status = "running"
     error: str | None = None
@@ -81,6 +83,8 @@ class Record:
 
     stream: dict[str, Any]
     """The stream's manifest, without its list of files."""
+    streams: list[dict[str, Any]] = field(default_factory=list)
+    """The `fingerprint`, `tasks` and, if known, `path` of each stream that `stream` joins."""
     class_correct: list[list[int]] = field(default_factory=list)
     """After each task, the correct predictions for each class seen so far."""
 
@@ -126,6 +130,8 @@ class Record:
             # In whole numbers, so that on even classes it is the accuracy to the last bit.
             counted = zip(self.class_correct[:tasks][-1], self.scored_counts, strict=False)
             pairs = [(correct, count) for correct, count in counted if count]
+            if not pairs:  # An ancestor's tasks, whose test images have since gone.
+                return self.accuracies[:tasks][-1]
             scale = math.lcm(*(count for _, count in pairs))
             total = sum(correct * scale // count for correct, count in pairs)
             return 100 * total / (scale * len(pairs))

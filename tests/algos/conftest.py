@@ -7,7 +7,7 @@ from algos.parts.backbones import BACKBONES, ResNet
 def shallow_resnet(monkeypatch):
     """Small stand-ins for the default backbones, for tests that run over every method."""
     for name, widths, project in (
-        ("resnet32", (16, 32, 64), False),
+        ("resnet32", (8, 16), False),
         ("reduced_resnet18", (8, 16), True),
     ):
         monkeypatch.setitem(BACKBONES, name, lambda _, w=widths, p=project: ResNet(w, 1, p, False))

@@ -8,10 +8,12 @@ import torch
 from algos.parts.backbones import BACKBONES, BUILT_IN, ResNet
 
 REAL = torch.cuda.is_available()
+WITH_SHORTCUTS = ("[delta]", "[delta-plus]", "[tae]", "[memo]")
+"""The tests whose backbone has two stages, and so strides and either kind of shortcut."""
 
 
 @pytest.fixture(autouse=True)
-def gpu(monkeypatch):
+def gpu(monkeypatch, request):
     device = nullcontext()
     if not REAL:
         from benchmarks import pretend_gpu
@@ -19,9 +21,10 @@ def gpu(monkeypatch):
         if reason := pretend_gpu.why_unavailable():
             pytest.skip(f"there is no GPU, and {reason}")
         device = pretend_gpu.installed()
+    # Every operator of the pretend GPU passes through Python, and a real one has many tests.
+    widths = (8, 16) if request.node.name.lower().endswith(WITH_SHORTCUTS) else (8,)
     for name in BUILT_IN:
-        # Every operator of the pretend GPU passes through Python, and a real one has many tests.
-        widths, project = ((16, 32, 64) if REAL else (8, 16)), name != "resnet32"
+        widths, project = (16, 32, 64) if REAL else widths, name != "resnet32"
         monkeypatch.setitem(BACKBONES, name, lambda _, w=widths, p=project: ResNet(w, 1, p, False))
     with device:
         yield

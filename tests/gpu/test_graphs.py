@@ -45,6 +45,14 @@ class Drawing(Static):
         return {"ce": super().loss(task, batch)["ce"] * torch.rand(()).item()}
 
 
+class Annotating(Static):
+    def phases(self, task):
+        (fit,) = super().phases(task)
+        return [
+            replace(fit, prepare=lambda one: replace(one, extra={"n": 1}), capture_prepare=False)
+        ]
+
+
 class Unusual(Static):
     def phases(self, task):
         (fit,) = super().phases(task)
@@ -58,6 +66,24 @@ def test_replays_draw_dropout_as_eager_steps_do(deterministic, replays):
     torch.testing.assert_close(weights, trained(Static, cuda_graphs=False)[0])
 
 
+def test_curves_from_graphs_are_those_of_eager_steps(replays):
+    class Logging(Static):
+        def loss(self, task, batch):
+            if len(batch) == 4:  # Only one of the two graphs has it.
+                self.log("labels", batch.labels)
+            self.log("images", len(batch))
+            return super().loss(task, batch)
+
+    def points(**settings):
+        engine = make_engine(Logging, TASKS, "cuda", precision="fp32", **settings)
+        list(engine.train_task(readers(TASKS, "cuda")[0]))
+        return engine.curves.points()
+
+    found = points()
+    assert replays and found == points(cuda_graphs=False)
+    assert [step for step, name, _ in found if name == "labels"] == [1, 2, 3, 5, 6, 7]
+
+
 @pytest.mark.parametrize("deterministic", [True, False])
 def test_a_replay_that_differs_is_not_used(deterministic, replays):
     _, notes = trained(Counting, deterministic=deterministic)
@@ -67,7 +93,12 @@ def test_a_replay_that_differs_is_not_used(deterministic, replays):
 
 @pytest.mark.parametrize(
     ("method", "cause"),
-    [(Reading, "synchronizing"), (Drawing, "random numbers on the host"), (Unusual, "optimiser")],
+    [
+        (Reading, "synchronizing"),
+        (Drawing, "random numbers on the host"),
+        (Unusual, "optimiser"),
+        (Annotating, "more than tensors"),
+    ],
 )
 def test_what_cannot_be_captured_runs_eagerly_and_says_why(method, cause, replays):
     weights, notes = trained(method)

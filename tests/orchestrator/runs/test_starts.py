@@ -12,6 +12,7 @@ from orchestrator import LongTail
 from orchestrator.runs.run import Run, RunOptions
 from orchestrator.runs.spec import RunSpec
 from orchestrator.runs.starts import Starts, start_names
+from orchestrator.store.curves import read_curves
 from orchestrator.store.location import Location
 from orchestrator.streams.draft import Drafter
 from orchestrator.streams.stream import RunData
@@ -29,7 +30,7 @@ def run(tmp_path_factory):
     stream = build_stream(Drafter().draft(recipe), folder / "stream", print)
     data = RunData.scored_on("validation", stream.shards)
 
-    def run(out, method, settings, starts=None, stop=lambda: False):
+    def run(out, method, settings, starts=None, **options):
         short = {name: value for name, value in SHORT.items() if hasattr(method.Config, name)}
         config = method.Config(**short | settings)
         spec = RunSpec(
@@ -41,7 +42,7 @@ def run(tmp_path_factory):
             code={},
         )
         starts = starts and Starts(Location.of(starts), start_names(spec))
-        options = RunOptions(device="cpu", save_seconds=60, starts=starts, should_stop=stop)
+        options = RunOptions(device="cpu", save_seconds=60, starts=starts, **options)
         record = finish(Run(spec, data, Location.of(out), options))
         assert record.status == "completed", record.error
         return record
@@ -61,10 +62,12 @@ def _tiny_backbone(monkeypatch):
     monkeypatch.setitem(BACKBONES, "tiny", tiny)
 
 
-def shared_tasks(run, folder, method, leader, follower):
-    run(folder / "leader", method, leader, folder / "starts")
-    forked = run(folder / "forked", method, follower, folder / "starts")
-    alone = run(folder / "alone", method, follower)
+def shared_tasks(run, folder, method, leader, follower, every=(None, None)):
+    run(folder / "leader", method, leader, folder / "starts", evaluate_every=every[0])
+    forked = run(folder / "forked", method, follower, folder / "starts", evaluate_every=every[1])
+    alone = run(folder / "alone", method, follower, evaluate_every=every[1])
+    curves = [read_curves(Location.of(folder / name)) for name in ("forked", "alone")]
+    assert curves[0] == curves[1] and "lr" in curves[0]["name"].to_pylist()
     for name in ("weights_sha256", "class_correct", "steps"):
         assert getattr(forked, name) == getattr(alone, name)
     assert forked.train_seconds >= forked.shared_seconds
@@ -94,6 +97,14 @@ def test_read_outs_share_all_training(run, tmp_path, name):
     common = {"backbone": "resnet32"} if name == "memo" else {}  # It needs a ResNet's stages.
     own = {"test_flip": True} | ({"readout": "lda"} if method.Config().keeps_images() else {})
     assert shared_tasks(run, tmp_path, method, common, common | own) == 2
+
+
+@pytest.mark.parametrize(
+    ("own", "every", "tasks"),
+    [({}, (1, 1), 2), ({}, (None, 1), 0), ({"readout": "class_mean"}, (1, 1), 0)],
+)
+def test_anytime_accuracy_is_shared_only_where_it_is_the_same(run, tmp_path, own, every, tasks):
+    assert shared_tasks(run, tmp_path, METHODS["er"], {}, own, every) == tasks
 
 
 @dataclass(frozen=True, kw_only=True)
