@@ -5,9 +5,11 @@ from algos.parts.backbones import BACKBONES, ResNet
 
 @pytest.fixture
 def shallow_resnet(monkeypatch):
-    """Small stand-ins for the default backbones, for tests that run over every method."""
+    """Small stand-ins for the built-in backbones, for tests that run over every method."""
     for name, widths, project in (
         ("resnet32", (8, 16), False),
         ("reduced_resnet18", (8, 16), True),
+        ("slim_resnet18", (12, 24), True),
+        ("resnet18", (16, 32), True),
     ):
         monkeypatch.setitem(BACKBONES, name, lambda _, w=widths, p=project: ResNet(w, 1, p, False))

@@ -8,6 +8,7 @@ import torch
 
 from algos import METHODS
 from algos.learner import Do
+from algos.parts.backbones import BACKBONES, ResNet
 from algos.parts.heads import MemoryReadout
 from algos.parts.memory import Exemplars
 from algos.testing import LearnerFault, check_learner
@@ -24,7 +25,10 @@ HERDING = [name for name, method in METHODS.items() if hasattr(method.Config, "m
 @pytest.mark.parametrize(
     ("name", "settings"), [*VARIANTS.values(), ("ltcil", {})], ids=[*VARIANTS, "ltcil-skipping"]
 )
-def test_every_method_passes_check_learner(name, settings):
+def test_every_method_passes_check_learner(name, settings, monkeypatch):
+    if name not in ("delta", "memo") and (name, settings) != ("tae", {}):  # Those have shortcuts.
+        for backbone in ("resnet32", "reduced_resnet18"):
+            monkeypatch.setitem(BACKBONES, backbone, lambda _: ResNet((8,), 1, False, False))
     check_learner(METHODS[name], **settings)
 
 

@@ -10,13 +10,17 @@ import torch
 
 from algos import METHODS
 from algos.data import Reader
+from algos.parts.backbones import BACKBONES, ResNet
 from orchestrator import LongTail
-from orchestrator.errors import Superseded
+from orchestrator.errors import BadInput, Superseded
 from orchestrator.runs.checkpoint import state_sha256
+from orchestrator.runs.final import Order, run_final
+from orchestrator.runs.run import RunOptions
 from orchestrator.stopping import Interrupted
+from orchestrator.store.curves import read_curves
 from orchestrator.store.location import Location
 from orchestrator.store.record import read_record
-from orchestrator.store.run_folder import RunFolder, checkpoint_names
+from orchestrator.store.run_folder import RunFolder, checkpoint_names, read_model
 from orchestrator.streams.draft import Drafter
 from orchestrator.streams.writer import build_stream
 from tests.support.commands import Command
@@ -33,6 +37,21 @@ def unbroken(digits, tmp_path_factory):
     return finish(start(digits, tmp_path_factory.mktemp("unbroken")))
 
 
+@pytest.fixture(scope="module")
+def small(tmp_path_factory):
+    """For the real backbones."""
+    folder = tmp_path_factory.mktemp("small")
+    recipe = LongTail(write_source(folder / "data", train=(12, 12, 12, 12)), tasks=2)
+    return build_stream(Drafter().draft(recipe), Location.of(folder / "stream"), print)
+
+
+@pytest.fixture
+def _shallow(monkeypatch):
+    for name in ("resnet32", "reduced_resnet18"):
+        monkeypatch.setitem(BACKBONES, name, lambda _: ResNet((8,), 1, False, False))
+
+
+@pytest.mark.usefixtures("_shallow")
 @pytest.mark.parametrize(
     ("name", "settings"),
     [
@@ -95,6 +114,7 @@ def test_the_hash_sees_every_value_and_no_layout():
     assert len({state_sha256(one) for one in (state(), state(last=1e-9), state(count=3))}) == 3
 
 
+@pytest.mark.usefixtures("_shallow")
 def test_stored_bytes(digits, unbroken, tmp_path):
     assert (unbroken.model_bytes, unbroken.exemplar_bytes) == (4 * 10 * (3 * 16 * 16 + 1), 0)
     delta = finish(
@@ -119,7 +139,7 @@ def test_a_truncated_checkpoint_gives_way_to_the_one_before(digits, tmp_path, un
     assert "damaged; continued from the one before" in resumed.record.notes[0]
 
 
-def test_a_kill_at_any_write_or_delete_loses_nothing(digits, tmp_path, unbroken, monkeypatch):
+def test_a_kill_at_any_write_or_delete_loses_nothing(small, tmp_path, monkeypatch):
     class Killed(BaseException):
         pass
 
@@ -131,21 +151,24 @@ def test_a_kill_at_any_write_or_delete_loses_nothing(digits, tmp_path, unbroken,
 
         return call
 
+    unbroken = finish(start(small, tmp_path / "unbroken"))
     for fatal in itertools.count():
         calls, out = itertools.count(), tmp_path / str(fatal)
         with monkeypatch.context() as patch:
             patch.setattr(Location, "write", dying(Location.write))
             patch.setattr(Location, "delete", dying(Location.delete))
             try:
-                finish(start(digits, out))
+                finish(start(small, out, keep_models=True))
                 break
             except Killed:
                 pass
         reported = read_record(Location.of(out / "record.json"))
-        resumed = start(digits, out)
+        resumed = start(small, out, keep_models=True)
         assert len(resumed.record.accuracies) >= len(reported.accuracies if reported else [])
         assert result(finish(resumed)) == result(unbroken)
-    assert fatal > 15
+        assert read_curves(Location.of(out)) == read_curves(Location.of(tmp_path / "unbroken"))
+        assert read_model(Location.of(out), 1)
+    assert fatal > 10
 
 
 def test_a_worker_that_outlives_its_launch_cannot_write(digits, anywhere, unbroken):
@@ -211,10 +234,10 @@ def test_a_faulty_run_has_no_score(digits, tmp_path, fault, status):
     assert record["error"] in (tmp_path / "log.txt").read_text()
 
 
-def test_the_command_survives_signals_and_a_full_disk_without_ray(digits, tmp_path):
+def test_the_command_survives_signals_and_a_full_disk_without_ray(small, tmp_path):
     (tmp_path / "ray.py").write_text("raise ImportError('a run must not need Ray')")
-    out, settings = tmp_path / "run", {"first_epochs": 2, "epochs": 1, "batch_size": 32, "lr": 0.02}
-    arguments = ["--stream", digits.location, "--out", out, "--save-every", 0.2]
+    out, settings = tmp_path / "run", {"first_epochs": 2, "epochs": 1, "batch_size": 4, "lr": 0.002}
+    arguments = ["--stream", small.location, "--out", out, "--save-every", 0.1]
     tae = ["--method", "tae", *(f"--set={name}={value}" for name, value in settings.items())]
 
     def checkpoints():
@@ -235,21 +258,29 @@ def test_the_command_survives_signals_and_a_full_disk_without_ray(digits, tmp_pa
     assert checkpoints() == before and not list(out.rglob("*.partial"))
 
     Command(tmp_path, "run", "--config", out / "record.json", *arguments).finish()
-    expected = finish(start(digits, tmp_path / "unbroken", METHODS["tae"], settings=settings))
+    expected = finish(start(small, tmp_path / "unbroken", METHODS["tae"], settings=settings))
     assert result(read_record(Location.of(out / "record.json"))) == result(expected)
-    refusal = Command(tmp_path, "run", *tae, *arguments, "--seed", 1).finish(2)
-    assert "seed was 0 and is now 1" in refusal
+    with pytest.raises(BadInput, match="seed was 0 and is now 1"):
+        run_here(out, stream=str(small.location), method="tae", settings=settings, seed=1)
 
 
-def test_first_tasks_ends_where_the_whole_run_stood_then(digits, tmp_path):
-    arguments = ["--method", "er", "--stream", digits.location, "--out", "part"]
-    arguments += ["--set", "batch_size=100"]
-    output = Command(tmp_path, "run", *arguments, "--first-tasks", 2).finish()
-    part = read_record(Location.of(tmp_path / "part" / "record.json"))
-    whole = finish(start(digits, tmp_path / "whole", METHODS["er"], settings={"batch_size": 100}))
-    assert (part.status, part.class_correct) == ("completed", whole.class_correct[:2])
-    assert f"on the first 2 of {whole.tasks} tasks" in output
-    refusal = Command(tmp_path, "run", *arguments).finish(2)
-    assert f"the number of tasks was 2 and is now {whole.tasks}" in refusal
-    too_many = Command(tmp_path, "run", *arguments, "--first-tasks", whole.tasks + 1).finish(2)
-    assert "--first-tasks" in too_many
+def test_first_tasks_ends_where_the_whole_run_stood_and_from_goes_on(small, tmp_path):
+    stream, part = ["--stream", small.location], tmp_path / "part"
+    first = Command(tmp_path, "run", "--method", "er", *stream, "--out", part, "--first-tasks", 1)
+    whole = finish(start(small, tmp_path / "whole", METHODS["er"]))
+    assert "on the first 1 of 2 tasks" in first.finish()
+    assert read_record(Location.of(part / "record.json")).class_correct == whole.class_correct[:1]
+    Command(
+        tmp_path, "run", "--from", part, *stream, "--out", "rest", "--evaluate-every", 2
+    ).finish()
+    assert result(read_record(rest := Location.of(tmp_path / "rest" / "record.json"))) == result(
+        whole
+    )
+    assert "test_anytime_accuracy" in read_curves(rest.parent)["name"].to_pylist()
+    for tasks, words in ((None, "number of tasks was 1 and is now 2"), (3, "--first-tasks")):
+        with pytest.raises(BadInput, match=words):
+            run_here(part, stream=str(small.location), method="er", first_tasks=tasks)
+
+
+def run_here(out, **order):
+    return run_final(Order(**order), Location.of(out), RunOptions(device="cpu", save_seconds=60))

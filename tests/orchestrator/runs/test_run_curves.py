@@ -115,7 +115,9 @@ def test_anytime_accuracy_at_a_tasks_end_is_the_tasks_accuracy(stream, tmp_path)
 def test_within_an_offline_task_the_methods_own_head_is_scored(stream, tmp_path):
     def anytime(readout):
         settings = SMALL | {"first_epochs": 2, "epochs": 2, "lr": 0.02, "readout": readout}
-        finish(start(stream, tmp_path / readout, METHODS["icarl"], settings=settings, evaluate_every=2))
+        finish(
+            start(stream, tmp_path / readout, METHODS["icarl"], settings=settings, evaluate_every=2)
+        )
         return points(tmp_path / readout, "test_anytime_accuracy")
 
     assert anytime("class_mean") == anytime("linear")
