@@ -39,12 +39,12 @@ class Curves:
         self.start_task()
 
     def start_task(self) -> None:
+        self.start_phase()
         self.steps = 0
         """Taken in this task."""
         self._points: dict[str, list[tuple[int, float]]] = {}
-        self.end_phase()
 
-    def end_phase(self) -> None:
+    def start_phase(self) -> None:
         self.read()
         self.fault: tuple[int, str] | None = None
         """The first step with a loss term that is not finite, and what led up to it."""

@@ -80,6 +80,8 @@ class Engine:
             # By name, so that an ablation which drops a phase leaves the others' draws alone.
             namesakes = sum(one.name == phase.name for one in phases[: self.cursor.phase])
             random = Random(self._seed, self.cursor.task, phase.name, namesakes)
+            if not self.cursor.step:
+                self.curves.start_phase()
             self.action_is_next = isinstance(phase, Do)
             if isinstance(phase, Do):
                 yield self.cursor
@@ -88,7 +90,6 @@ class Engine:
                 yield from self._fit(phase, random)
             if self.curves.is_full:
                 self._note(f"'{phase.name}' logs over {MOST_NAMES} names; the rest have no curve.")
-            self.curves.end_phase()
             self.cursor = Cursor(self.cursor.task, self.cursor.phase + 1)
         self.action_is_next = True  # The caller's evaluation.
         yield self.cursor

@@ -174,7 +174,6 @@ class Run:
         if engine.curves.has(engine.steps_done, name := f"{record.split}_{curves.ANYTIME}"):
             return
         record.train_seconds += self._lap()
-
         try:
             accuracy = accuracy_midway(engine, self._scored(), self._after_scoring)
             engine.curves.add(engine.steps_done, name, accuracy)
