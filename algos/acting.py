@@ -27,8 +27,12 @@ ReadOut = Annotated[T, ActsFrom(AFTER_TRAINING)]
 """A setting that only predictions read."""
 
 
-@functools.cache
 def declared(config: type) -> dict[str, int]:
+    return _declared(config)  # The cache's own signature takes no dataclass, says mypy.
+
+
+@functools.cache
+def _declared(config: type) -> dict[str, int]:
     hints = typing.get_type_hints(config, include_extras=True)
     return {
         field.name: mark.task

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from itertools import zip_longest
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -129,7 +129,7 @@ def _interchangeable(first: Tensor, second: Tensor) -> bool:
 def _place() -> str:
     """The innermost line of the user's, or failing that of a built-in method's."""
     frame: FrameType | None = sys._getframe(2)
-    places = []
+    places: list[tuple[bool, int, CodeType, int]] = []
     while frame and (module := frame.f_globals.get("__name__", "")) != __name__:
         if (package := module.partition(".")[0]) != "torch":
             places.append((package == "algos", len(places), frame.f_code, frame.f_lineno))

@@ -7,7 +7,7 @@ from algos.parts.backbones import BACKBONES, ResNet
 def shallow_resnet(monkeypatch):
     """Small stand-ins for the built-in backbones, for tests that run over every method."""
     for name, widths, project in (
-        ("resnet32", (8, 16), False),
+        ("resnet32", (32, 64), False),
         ("reduced_resnet18", (8, 16), True),
         ("slim_resnet18", (12, 24), True),
         ("resnet18", (16, 32), True),
