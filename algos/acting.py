@@ -59,5 +59,6 @@ def watched(config: T, read: set[str]) -> T:
     if not names:
         return config
     twin: Any = object.__new__(type(kind.__name__, (kind,), {"__getattribute__": look_up}))
-    object.__getattribute__(twin, "__dict__").update(vars(config))
+    for name in {*vars(config), *(field.name for field in fields(kind))}:  # Some may be slots.
+        object.__setattr__(twin, name, getattr(config, name))
     return twin

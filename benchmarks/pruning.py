@@ -26,7 +26,7 @@ def read_trials(place: str) -> Trials:
     (part,) = Part.read(Location.of(place))
     return [
         {
-            "settings": row.point,
+            "settings": row.settings,
             "scores": [measure(record, part.summary.metric, n + 1) for n in range(record.tasks)],
             "seconds": record.train_seconds + record.evaluate_seconds,
         }
@@ -60,9 +60,8 @@ def main() -> None:
     finals = sorted(one["scores"][-1] for one in trials)
     print(f"{len(trials)} trials, from {finals[0]:.2f} to {finals[-1]:.2f}.", end=" ")
     print(f"A trial taken at random loses {finals[-1] - statistics.fmean(finals):.2f}.")
-    print(
-        "| First rung | Reduction | Points lost | Same winner | Tasks run |\n|---:|---:|---:|---:|---:|"
-    )
+    print("| First rung | Reduction | Points lost | Same winner | Tasks run |")
+    print("|---:" * 5 + "|")
     for first_rung in range(2, len(trials[0]["scores"]) // 2 + 2):
         for reduction in (2, 3, 4, 8):
             asha = Asha(first_rung=first_rung, reduction=reduction, within=arguments.within)

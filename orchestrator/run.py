@@ -46,9 +46,9 @@ def main(stop: Stop) -> int:
     from orchestrator.runs.device import choose_device
     from orchestrator.runs.final import Order, run_final
     from orchestrator.runs.run import RunOptions
+    from orchestrator.runs.tensorboard import log_latest_task
     from orchestrator.store.location import Location
     from orchestrator.store.record import LOG, RECORD
-    from orchestrator.sweep.tensorboard import log_latest_task
 
     order = Order(
         stream=arguments.stream,

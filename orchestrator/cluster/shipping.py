@@ -10,8 +10,6 @@ from types import ModuleType
 
 from ray import cloudpickle
 
-import algos
-import orchestrator
 from algos.parts.backbones import own_backbones
 from orchestrator.cluster.parcel import reach_of
 from orchestrator.runs.code.imports import follow_imports, is_importable, is_users
@@ -35,8 +33,8 @@ def stage_code(
     methods: Collection[type], space_module: ModuleType | None, folder: Path
 ) -> list[str]:
     """Copy our packages and the user's modules that the space needs; returns their paths."""
-    for package in (algos, orchestrator):
-        source = Path(package.__path__[0])
+    for package in ("algos", "orchestrator"):
+        source = Path(sys.modules[package].__path__[0])
         shutil.copytree(source, folder / source.name)
     for module in _needed(methods, space_module) if methods else []:
         # Only what is imported: a user's package may lie in one folder with data and results.

@@ -53,10 +53,10 @@ def search_answer(part: Part, ranking: Ranking) -> Answer:
         return Answer(f"No trial of {title} has completed, so there is no winner.", [])
     verb = "won" if part.finals else "leads so far"
     finals = [
-        row for row in part.finals if row.record and winner.point.items() <= row.point.items()
+        row for row in part.finals if row.record and winner.settings.items() <= row.settings.items()
     ]
     return Answer(
-        f"Trial {winner.number} of {title} {verb}: {settings_text(winner.point)}",
+        f"Trial {winner.number} of {title} {verb}: {settings_text(winner.settings)}",
         [f"It has {ranking.score_text(winner)} on validation.", ranking.verdict()],
         next(iter(finals), winner),
     )

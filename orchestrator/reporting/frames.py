@@ -70,7 +70,7 @@ def _frame(runs: Sequence[Run], leading: Sequence[str]) -> pd.DataFrame:
             blank | standing | {"status": row.state(), "path": str(row.location)},
             row.record,
         )
-        settings = row.point
+        settings = row.settings
         if part:
             known |= {"id": row.id, "method": part.summary.method, "sweep": part.summary.name}
             settings = part.summary.fixed | settings

@@ -50,7 +50,7 @@ class SearchSection:
                 cells.append(
                     Cell("" if score is None else number_text(metric, score), number=score)
                 )
-            rows.append(cells + [_plain(row.point.get(name, "")) for name in searched])
+            rows.append(cells + [_plain(row.settings.get(name, "")) for name in searched])
         names = ["Rank", "Trial", "ID", "State", "Standing", "Seeds", *map(metric_heading, metrics)]
         return Grid(
             headings=[[name] for name in (*names, *searched)],

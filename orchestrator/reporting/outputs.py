@@ -102,7 +102,7 @@ def read_places(places: Sequence[Location]) -> tuple[list[Part], list[Row]]:
             sweeps += Part.read(place)
         elif record := read_record(place if is_file else place / RECORD):
             folder = place.parent if place.name == RECORD else place
-            runs.append(Row(label=record.id, point={}, location=folder, record=record))
+            runs.append(Row(label=record.id, settings={}, location=folder, record=record))
         else:
             raise BadInput(f"{place} is neither a sweep nor a run, nor a readable record.")
     return sweeps, runs

@@ -63,11 +63,11 @@ def _by_task(rows: list[Row], metric: str) -> Chart:
 
 def _against(part: Part, ranking: Ranking, name: str) -> Chart:
     winner, *others = ranking.scores
-    values = {row: row.point.get(name) for row in ranking.scores}
+    values = {row: row.settings.get(name) for row in ranking.scores}
     if all(map(is_number, values.values())):
         summary = part.summary
         log = name in summary.log_scaled or summary.space.get(name, "").startswith("log-uniform")
-        axis, places = Axis(name, log=log), {row: row.point[name] for row in values}
+        axis, places = Axis(name, log=log), {row: row.settings[name] for row in values}
     else:
         names = sorted(set(map(value_text, values.values())))
         axis = Axis(name, names=names)
@@ -99,7 +99,7 @@ def _against(part: Part, ranking: Ranking, name: str) -> Chart:
 
 
 def _importance(ranking: Ranking, quick: bool) -> Chart:
-    shares = importances([row.point for row in ranking.scores], list(ranking.scores.values()))
+    shares = importances([row.settings for row in ranking.scores], list(ranking.scores.values()))
     names = sorted(shares, key=lambda name: -shares[name])
     series = Series(
         "", [shares[name] for name in names], range(len(names)), Style.numbered(0), "points"

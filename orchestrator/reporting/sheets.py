@@ -75,7 +75,7 @@ def trials_csv(parts: Sequence[Part]) -> str:
                 getattr(row.record, name, None) for name in ("train_seconds", "device", "error")
             ]
             cells += [len(row.seeds), ranking.errors.get(row), ranking.holds(row)]
-            settings = dict.fromkeys(summary.searched) | summary.fixed | row.point
+            settings = dict.fromkeys(summary.searched) | summary.fixed | row.settings
             rows.append(with_settings(dict(zip(TRIAL_COLUMNS, cells, strict=True)), settings))
     return _named_csv(TRIAL_COLUMNS, rows)
 

@@ -67,7 +67,7 @@ def ranking_table(
             _progress(row),
             "" if score is None else number_text(summary.metric, score),
             *[str(len(row.seeds)) if rank else ""] * len(seeds),
-            *(value_text(row.point[name]) for name in summary.searched),
+            *(value_text(row.settings[name]) for name in summary.searched),
         ]
         table.add_row(*map(Text, cells))
     return table
@@ -206,7 +206,7 @@ def _error_lines(part: Part) -> list[str]:
 def _search_lines(results: Part) -> list[str]:
     summary, ranking, lines = results.summary, Ranking.of(results), []
     if winner := ranking.winner:
-        settings = summary.fixed | winner.point
+        settings = summary.fixed | winner.settings
         options = shlex.join(
             word for name in settings for word in ("--set", f"{name}={settings[name]}")
         )

@@ -90,7 +90,7 @@ def _check_equal_terms(searches: Mapping[str, Search]) -> None:
             if (owner := owners.setdefault((search.method, config), part)) != part:
                 raise BadInput(f"{owner} and {part} would make the same run. List it once.")
     ranks = any(search.ranks for search in searches.values())
-    trials = {part: len(one.points) for part, one in searches.items() if _can_be_tuned(one)}
+    trials = {part: len(one.draws) for part, one in searches.items() if _can_be_tuned(one)}
     if ranks and len(set(trials.values())) > 1:
         counts = ", ".join(f"{part} {count}" for part, count in trials.items())
         raise BadInput(
@@ -114,7 +114,7 @@ def _check_equal_terms(searches: Mapping[str, Search]) -> None:
 def _can_be_tuned(search: Search) -> bool:
     """A built-in method with no usual ranges loses nothing by having one trial."""
     built_in = search.method in METHODS.values()
-    has_ranges = len(search.points) > 1 or not built_in or bool(_usual_domains(search.method))
+    has_ranges = len(search.draws) > 1 or not built_in or bool(_usual_domains(search.method))
     return has_ranges and not search.published
 
 

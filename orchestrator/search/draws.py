@@ -75,12 +75,12 @@ class Search:
         limit = QUICK_TRIALS if quick and samples is None else MAX_TRIALS + 1
         if not quick and math.prod(map(len, self._grid.values())) > MAX_TRIALS:
             raise _too_many()
-        points = list(itertools.islice(self._draw_points(), limit))
-        if len(points) > MAX_TRIALS:
+        draws = list(itertools.islice(self._draw(), limit))
+        if len(draws) > MAX_TRIALS:
             raise _too_many()
-        # Two points are one config if a setting is spelt out in one and implied in the other.
-        distinct = {self.config(point): point for point in points}
-        self.configs, self.points = list(distinct), list(distinct.values())
+        # Two draws are one config if a setting is spelt out in one and implied in the other.
+        distinct = {self.config(settings): settings for settings in draws}
+        self.configs, self.draws = list(distinct), list(distinct.values())
         """One per trial. TPE replaces all but the first few as results come in."""
         for name in space.prune.within if space.prune else ():
             check_name(self.method, name)
@@ -104,7 +104,7 @@ class Search:
     @property
     def finals_per_stream(self) -> int:
         return (
-            len(self.points[: self.space.final.best])
+            len(self.draws[: self.space.final.best])
             * len(self.final_seeds)
             * len(self.final_settings)
         )
@@ -112,7 +112,7 @@ class Search:
     @property
     def planned_repeats(self) -> int:
         """Runs of trials with the other seeds, if no trial is pruned."""
-        return self.ranks * len(self.points[: self.space.seeds_for_best]) * len(self.seeds[1:])
+        return self.ranks * len(self.draws[: self.space.seeds_for_best]) * len(self.seeds[1:])
 
     @property
     def log_scaled(self) -> list[str]:
@@ -121,11 +121,11 @@ class Search:
     @property
     def max_concurrent(self) -> int:
         """TPE learns only from finished trials, so by default it runs in about four waves."""
-        usual = max(2, len(self.points) // 4) if self.space.search == "tpe" else MAX_TRIALS
+        usual = max(2, len(self.draws) // 4) if self.space.search == "tpe" else MAX_TRIALS
         return self.space.max_concurrent or usual
 
-    def config(self, point: Settings) -> Config:
-        return make_config(self.method, self.fixed | point)
+    def config(self, settings: Settings) -> Config:
+        return make_config(self.method, self.fixed | settings)
 
     def describe(self) -> dict[str, str]:
         """Everything that decides which trials are drawn and pruned, except how many."""
@@ -140,15 +140,15 @@ class Search:
             "the list of variants": str(self.variants),
         } | {name: str(value) for name, value in (self.fixed | self.domains).items()}
 
-    def random_point(self, index: int, attempt: int) -> Settings:
+    def random_settings(self, index: int, attempt: int) -> Settings:
         """Each setting has a draw of its own, so editing one domain leaves the others' alone."""
-        point = {}
+        settings = {}
         for name, domain in self.domains.items():
             if name not in self._grid:
                 digest = hashlib.sha256(repr((self.space.seed, index, attempt, name)).encode())
                 quantile = int.from_bytes(digest.digest()[:6]) / 2**48
-                point[name] = check_value(self.method, name, domain.at(quantile))
-        return point
+                settings[name] = check_value(self.method, name, domain.at(quantile))
+        return settings
 
     def _add(self, name: str, given: object) -> None:
         check = partial(check_value, self.method, name)
@@ -183,9 +183,9 @@ class Search:
         distinct = {}
         for given in self.space.final.settings[: QUICK_REPEATS if quick else None] or [{}]:
             checked = {name: check_value(self.method, name, value) for name, value in given.items()}
-            settings = {name: value for name, value in checked.items() if name not in decided}
+            more = {name: value for name, value in checked.items() if name not in decided}
             # Making the configs refuses now what would fail only after the search.
-            distinct[tuple(self.config(point | settings) for point in self.points)] = settings
+            distinct[tuple(self.config(settings | more) for settings in self.draws)] = more
         return list(distinct.values())
 
     @property
@@ -211,17 +211,17 @@ class Search:
             if name not in self.space.params:
                 self.fixed[name] = value
 
-    def _draw_points(self) -> Iterator[Settings]:
+    def _draw(self) -> Iterator[Settings]:
         tried = set()
         for index in range(self.space.samples):
-            draws = (self.random_point(index, attempt) for attempt in range(REDRAWS))
-            point = next((draw for draw in draws if tuple(draw.values()) not in tried), None)
-            if point is None:
+            draws = (self.random_settings(index, attempt) for attempt in range(REDRAWS))
+            settings = next((draw for draw in draws if tuple(draw.values()) not in tried), None)
+            if settings is None:
                 return
-            tried.add(tuple(point.values()))
+            tried.add(tuple(settings.values()))
             for values in itertools.product(*self._grid.values()):
                 for variant in self.variants:
-                    yield point | dict(zip(self._grid, values, strict=True)) | variant
+                    yield settings | dict(zip(self._grid, values, strict=True)) | variant
 
 
 def _too_many() -> BadInput:

@@ -20,12 +20,12 @@ ASKS = 20
 
 
 def suggest(search: Search, history: Sequence[tuple[Settings, Record | None]]) -> Settings:
-    """The next point, given every point so far and what is known of it."""
-    tried = [point for point, _ in history]
+    """The next settings, given every draw so far and what is known of it."""
+    tried = [settings for settings, _ in history]
     distributions = {name: _distribution(domain) for name, domain in search.domains.items()}
     evidence = [
-        _as_trial(point, record, distributions, search.space.metric)
-        for point, record in history
+        _as_trial(settings, record, distributions, search.space.metric)
+        for settings, record in history
         if record and record.finished
     ]
     if len(history) >= RANDOM_START and evidence:
@@ -35,10 +35,10 @@ def suggest(search: Search, history: Sequence[tuple[Settings, Record | None]]) -
         study = optuna.create_study(direction="maximize", sampler=sampler)
         study.add_trials(evidence)
         for _ in range(ASKS):
-            point = _runnable(search, study.ask(distributions).params)
-            if point is not None and point not in tried:
-                return point
-    return next(point for point in search.points if point not in tried)
+            settings = _runnable(search, study.ask(distributions).params)
+            if settings is not None and settings not in tried:
+                return settings
+    return next(settings for settings in search.draws if settings not in tried)
 
 
 def _distribution(domain: Domain) -> BaseDistribution:
@@ -49,23 +49,23 @@ def _distribution(domain: Domain) -> BaseDistribution:
 
 def _runnable(search: Search, asked: Settings) -> Settings | None:
     try:
-        point = {
+        settings = {
             name: asked[name]
             if isinstance(domain, Choice)
             else check_value(search.method, name, domain.snap(asked[name]))
             for name, domain in search.domains.items()
         }
-        search.config(point)
+        search.config(settings)
     except BadInput:
         return None
-    return point
+    return settings
 
 
 def _as_trial(
-    point: Settings, record: Record, distributions: dict[str, BaseDistribution], metric: str
+    settings: Settings, record: Record, distributions: dict[str, BaseDistribution], metric: str
 ) -> FrozenTrial:
     value = None if record.status == "diverged" else measure(record, metric, len(record.accuracies))
-    trial = partial(create_trial, params=point, distributions=distributions)
+    trial = partial(create_trial, params=settings, distributions=distributions)
     if value is None:  # Pruned with no score ranks below everything else.
         return trial(state=TrialState.PRUNED)
     if record.status == "pruned":

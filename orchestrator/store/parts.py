@@ -17,7 +17,7 @@ QUICK_WARNING = "QUICK run: a shrunk stream and schedule. It checks the set-up; 
 @dataclass(eq=False, kw_only=True)
 class Row:
     label: str
-    point: dict[str, Any]
+    settings: dict[str, Any]
     """The searched settings."""
     location: Location
     record: Record | None
@@ -100,16 +100,25 @@ class Part:
             )
 
         trials = [
-            row(f"trial {number}", out / TRIALS / run_id, point=point)
-            for number, (run_id, point) in enumerate(summary.trials.items(), 1)
+            row(f"trial {number}", out / TRIALS / run_id, settings=settings)
+            for number, (run_id, settings) in enumerate(summary.trials.items(), 1)
         ]
         for trial in trials:
             trial.repeats = [
-                row(repeat_label(trial.number, number), out / TRIALS / run_id, point=trial.point)
+                row(
+                    repeat_label(trial.number, number),
+                    out / TRIALS / run_id,
+                    settings=trial.settings,
+                )
                 for number, run_id in enumerate(summary.repeats.get(trial.id, ()), 1)
             ]
         finals = [
-            row(final_label(number, len(summary.finals)), out / FINAL / run_id, **known)
+            row(
+                final_label(number, len(summary.finals)),
+                out / FINAL / run_id,
+                settings=known["point"],
+                family=known["family"],
+            )
             for number, (run_id, known) in enumerate(summary.finals.items(), 1)
         ]
         return cls(summary, trials, finals)

@@ -1,8 +1,9 @@
-"""Reads and decodes a stream with Ray Data, before any trial holds a core."""
+"""Reads and decodes a stream with Ray Data, once for all the runs on it."""
 
 import os
 from collections.abc import Sequence
-from functools import partial
+from concurrent.futures import Executor
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ import ray
 import ray.data
 from ray._private.utils import get_num_cpus
 
-from orchestrator.streams.stream import Shard, Stream
+from orchestrator.streams.stream import RunData, Shard, Stream
 
 MAX_DECODERS = 8
 # Images times their side. Fewer are decoded before Ray Data's workers have started.
@@ -38,6 +39,21 @@ def usable_cores() -> int:
     # Ray knows a container's limit, but not the cores that Slurm or taskset allow.
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else get_num_cpus()
     return max(1, int(min(allowed, get_num_cpus(override_docker_cpu_warning=True))))
+
+
+class SharedData:
+    """Decodes beside the driver's loop, so that no worker waits for another's stream."""
+
+    def __init__(self, streams: Sequence[Stream], decoder: Executor) -> None:
+        self.streams = {stream.manifest.fingerprint: stream for stream in streams}
+        # Enough for one stream's splits, so that the final runs reuse the search's training set.
+        shards = lru_cache(3)(lambda key, split: read_shards(self.streams[key], split))
+
+        def put(key: str, split: str) -> Any:
+            return ray.put(RunData.scored_on(split, partial(shards, key)))
+
+        self.put = lru_cache(3)(lambda key, split: decoder.submit(put, key, split))
+        """Given a fingerprint and the scored split, the future reference to a run's data."""
 
 
 def read_shards(stream: Stream, split: str) -> Sequence[Shard]:

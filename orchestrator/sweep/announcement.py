@@ -43,14 +43,14 @@ def describe_resources(space: Space, address: str | None) -> str:
 def describe_sweep(inputs: Inputs) -> list[str]:
     request, stream = inputs.request, inputs.stream
     finals = [*itertools.chain(*inputs.final_streams)]
-    search = max(request.searches.values(), key=lambda one: one.ranks * len(one.points))
+    search = max(request.searches.values(), key=lambda one: one.ranks * len(one.draws))
     space = search.space
     methods = ", ".join(part or method_name(one.method) for part, one in request.searches.items())
     lines = [f"Sweep {request.name} of {methods}, in {request.out}"]
     lines += [QUICK_WARNING] * stream.quick + stream.describe()
     if built_stream(request.recipe):
         lines.append("  already built, so the space's ratio, tasks and order do not apply")
-    count, tasks = len(search.points), len(stream.task_sizes[: space.tune_tasks])
+    count, tasks = len(search.draws), len(stream.task_sizes[: space.tune_tasks])
     each = " of each method" * (len(request.searches) > 1)
     if search.ranks:
         lines.append(
@@ -58,7 +58,7 @@ def describe_sweep(inputs: Inputs) -> list[str]:
             f"on validation after task {tasks}"
         )
     else:
-        count = sum(len(one.points) for one in request.searches.values())
+        count = sum(len(one.draws) for one in request.searches.values())
         lines.append(f"Settings: {count}, all scored on test; none is chosen")
     if count < space.samples and search.draws_at_random and not request.options.quick:
         lines.append(f"  that is all there are, though samples is {space.samples}")
@@ -96,9 +96,9 @@ def describe_trials(inputs: Inputs) -> list[str]:
         trained = inputs.stream.trained_counts(split)[: space.tune_tasks]
         lines += [f"{part}:"] * bool(part)
         lines += ["TPE will replace all but the first few of these:"] * (space.search == "tpe")
-        for number, settings in enumerate(search.points[:LISTED_TRIALS], 1):
+        for number, settings in enumerate(search.draws[:LISTED_TRIALS], 1):
             steps = sum(search.config(settings).planned_steps(trained))
             lines.append(f"  {number}: {settings_text(settings)} ({steps:,} steps)")
-        if len(search.points) > LISTED_TRIALS:
-            lines.append(f"  and {len(search.points) - LISTED_TRIALS:,} more")
+        if len(search.draws) > LISTED_TRIALS:
+            lines.append(f"  and {len(search.draws) - LISTED_TRIALS:,} more")
     return lines

@@ -28,9 +28,9 @@ def debug_first_trial(inputs: Inputs, say: Callable[[str], None]) -> bool:
         scratch = Location.of(folder)
         stream, *_ = inputs.build(Decoder(), lambda line: None, scratch)
         sweep = Sweep(replace(request, out=scratch, reused=()), inputs.stream, [], say)
-        spec = sweep.trial_spec(part, search.points[0], search.seeds[0])
+        spec = sweep.trial_spec(part, search.draws[0], search.seeds[0])
         stream.manifest.check_scorable(spec.split)
-        say(f"Debugging {in_part(part, 'trial 1')}: {settings_text(search.points[0])}")
+        say(f"Debugging {in_part(part, 'trial 1')}: {settings_text(search.draws[0])}")
         options = RunOptions(device=device, save_seconds=float("inf"), say=say)
         torch.set_num_threads(request.space.cpus_per_trial)
         try:

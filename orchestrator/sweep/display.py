@@ -57,7 +57,7 @@ class Display:
         self._live = None
 
     def started(self, trial: Row) -> None:
-        self._log(f"{trial.label}: started {trial.id}, {settings_text(trial.point)}")
+        self._log(f"{trial.label}: started {trial.id}, {settings_text(trial.settings)}")
 
     def scored(self, trial: Row) -> None:
         if record := trial.record:

@@ -91,15 +91,15 @@ def _due(sweep: Sweep) -> Iterator[_Due]:
         known = [one for one in sweep.queue if one.part == name]
         for job in known:
             yield _Due(name, job.spec, job.tasks_done, job.id in part.summary.trials)
-        for settings in search.points[len(part.trials) : planned]:
+        for settings in search.draws[len(part.trials) : planned]:
             yield _Due(name, sweep.trial_spec(name, settings, search.seeds[0]), may_be_pruned=True)
         if not part.finals:
             lacking = search.planned_repeats - len(part.repeats)
-            for settings in search.points[: lacking // max(1, len(search.seeds) - 1)]:
+            for settings in search.draws[: lacking // max(1, len(search.seeds) - 1)]:
                 yield from (
                     _Due(name, sweep.trial_spec(name, settings, s)) for s in search.seeds[1:]
                 )
-            best = [one.point for one in ranked(part.trials, part.summary.metric)] + search.points
+            best = [one.settings for one in ranked(part.trials, part.summary.metric)] + search.draws
             finals = sweep.final_specs(name, best[: search.space.final.best])
             yield from (_Due(name, spec) for spec, *_ in finals)
 

@@ -10,7 +10,7 @@ from typing import Any, Literal
 from ray import tune
 
 from orchestrator.cli import SAVE_SECONDS, SOURCE_OPTIONS
-from orchestrator.errors import BadInput, is_number, unknown
+from orchestrator.errors import BadInput, is_number, unknown, whole_number
 from orchestrator.runs.settings import method_name
 from orchestrator.search.comparison import make_searches
 from orchestrator.search.draws import QUICK_REPEATS, Search
@@ -43,6 +43,8 @@ class Options:
     cpus_per_trial: int | None = None
     max_concurrent: int | None = None
     save_every: float = SAVE_SECONDS
+    evaluate_every: int | None = None
+    keep_models: bool = False
     accept_changed_code: bool = False
     stream: Mapping[str, Any] = field(default_factory=dict)
     """Those that are fields of `LongTail`."""
@@ -62,6 +64,8 @@ class Options:
             raise BadInput(f"set must be a dictionary of settings, not {self.set!r}.")
         if not (is_number(self.save_every) and self.save_every >= 0):
             raise BadInput(f"save_every must be a number of seconds, not {self.save_every!r}.")
+        if self.evaluate_every is not None:
+            whole_number("evaluate_every", self.evaluate_every, 1, 10**9)
         if self.dry_run and self.debug:
             raise BadInput("Pass --dry-run or --debug, not both.")
 

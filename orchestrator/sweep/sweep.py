@@ -143,7 +143,7 @@ class Sweep:
         reuse = Reuse(self.request, summary, search.trial_backbones)
         method = _Method(search=search, summary=summary, codes=codes, reuse=reuse)
         self._methods[part] = method
-        drawn = search.points[: summary.planned]
+        drawn = search.draws[: summary.planned]
         for settings, seed in itertools.product(drawn, search.seeds):
             self.queue.expect(self.trial_spec(part, settings, seed))
         if search.space.search == "tpe":
@@ -166,7 +166,7 @@ class Sweep:
     def _draw(self, method: _Method) -> None:
         from orchestrator.search.tpe import suggest
 
-        settings = suggest(method.search, [(one.point, one.record) for one in method.trials])
+        settings = suggest(method.search, [(one.settings, one.record) for one in method.trials])
         method.summary.adaptive_draws[method.reuse.search_key].append(settings)
         self._add_trial(method, settings)
         self._follow_up(method)
@@ -197,13 +197,13 @@ class Sweep:
     def _add_repeats(self, method: _Method, trial: Job) -> None:
         for number, seed in enumerate(method.search.seeds[1:], 1):
             label, spec = repeat_label(trial.number, number), replace(trial.spec, seed=seed)
-            trial.repeats.append(self._add(method, label, trial.point, spec))
+            trial.repeats.append(self._add(method, label, trial.settings, spec))
         method.summary.repeats[trial.id] = [repeat.id for repeat in trial.repeats]
 
     def _add_finals(self, method: _Method) -> None:
         search, summary = method.search, method.summary
-        best = [one.point for one in ranked(method.trials, summary.metric)]
-        chosen = best[: search.space.final.best] if search.ranks else search.points
+        best = [one.settings for one in ranked(method.trials, summary.metric)]
+        chosen = best[: search.space.final.best] if search.ranks else search.draws
         specs = self.final_specs(summary.part, chosen)
         for number, (spec, settings, orders) in enumerate(specs, 1):
             final = self._add(method, final_label(number, len(specs)), settings, spec)
@@ -215,7 +215,7 @@ class Sweep:
         location, part = self.out / run_folder(spec.split) / spec.id, method.summary.part
         job = Job(
             label=in_part(part, label),
-            point=settings,
+            settings=settings,
             location=location,
             record=method.reuse.usable_record(location, spec),
             spec=spec,
@@ -292,7 +292,7 @@ class Sweep:
             fixed=search.fixed,
             searched=search.searched,
             log_scaled=search.log_scaled,
-            planned=len(search.points) if search.ranks else 0,
+            planned=len(search.draws) if search.ranks else 0,
             planned_repeats=search.planned_repeats,
             planned_finals=search.finals_per_stream * sum(map(len, self.final_streams)),
             code=code,

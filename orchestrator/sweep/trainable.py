@@ -25,12 +25,12 @@ from orchestrator.runs.features import FEATURES
 from orchestrator.runs.run import Run, RunOptions
 from orchestrator.runs.spec import RunSpec
 from orchestrator.runs.starts import Starts
+from orchestrator.runs.tensorboard import log_latest_task
 from orchestrator.stopping import Interrupted
 from orchestrator.store.location import Location
 from orchestrator.store.record import Record
 from orchestrator.store.sweep_folder import STARTS, DriverState, run_folder
 from orchestrator.streams.stream import RunData
-from orchestrator.sweep.tensorboard import log_latest_task
 
 POLL_SECONDS = 1.0
 # A network file system can take this long to show another machine's write.
@@ -59,6 +59,10 @@ class Assignment:
     token: str
     share: Share
     save_seconds: float
+    evaluate_every: int | None
+    keep_models: bool
+    streams: Mapping[str, str]
+    """Where each lies, by its fingerprint."""
 
 
 class RunTrainable(tune.Trainable):
@@ -118,9 +122,7 @@ class RunTrainable(tune.Trainable):
         return {
             "outcome": Outcome.TASK_DONE if run.running else Outcome.FINISHED,
             "task": len(record.accuracies),
-            f"{record.split}_accuracy": record.score("final_accuracy"),
-            f"{record.split}_incremental_accuracy": record.score("incremental_accuracy"),
-            f"{record.split}_mean_class_accuracy": record.score("mean_class_accuracy"),
+            **run.latest(),
         }
 
     def _advance(self) -> Run:
@@ -141,6 +143,9 @@ class RunTrainable(tune.Trainable):
             device=_device(assignment.share),
             gpu=",".join(map(str, ray.get_gpu_ids())) or None,
             save_seconds=assignment.save_seconds,
+            evaluate_every=assignment.evaluate_every,
+            keep_models=assignment.keep_models and spec.split == "test",
+            stream_path=assignment.streams[spec.stream.fingerprint],
             accept_changed_code=True,  # The driver has set aside whatever was not accepted.
             should_stop=self._should_stop,
             after_task=log_latest_task,

@@ -14,8 +14,9 @@ from ray.tune.search import Searcher
 
 from orchestrator.cluster.parcel import Parcel
 from orchestrator.cluster.resources import Share
-from orchestrator.runs.spec import RunSpec
+from orchestrator.store.curves import readable_name
 from orchestrator.store.sweep_folder import run_folder
+from orchestrator.streams.shards import SharedData
 from orchestrator.sweep.queue import Job
 from orchestrator.sweep.supervisor import Supervisor
 from orchestrator.sweep.sweep import Sweep
@@ -23,12 +24,10 @@ from orchestrator.sweep.trackers import Continuity
 from orchestrator.sweep.trainable import Assignment, RunTrainable
 
 T = TypeVar("T")
-Data = Callable[[RunSpec], Future[Any]]
-"""Starts to put a run's data into the object store."""
 
 
 def run_tuner(
-    sweep: Sweep, supervisor: Supervisor, share: Share, data: Data, scratch: Path
+    sweep: Sweep, supervisor: Supervisor, share: Share, data: SharedData, scratch: Path
 ) -> None:
     request, callbacks = sweep.request, sweep.request.space.callbacks
     link = _Link(sweep, supervisor, data)
@@ -38,6 +37,9 @@ def run_tuner(
         token=supervisor.state.token,
         share=share,
         save_seconds=request.options.save_every,
+        evaluate_every=request.options.evaluate_every,
+        keep_models=request.options.keep_models,
+        streams={key: str(stream.location) for key, stream in data.streams.items()},
     )
     backbones = sorted({name for one in request.searches.values() for name in one.backbones})
     parcel = Parcel.pack(assignment, list(assignment.methods.values()), backbones)
@@ -70,7 +72,7 @@ def run_tuner(
 class _Link:
     """The way from Tune's hooks to the supervisor. Tune would bury an error as a trial's own."""
 
-    def __init__(self, sweep: Sweep, supervisor: Supervisor, data: Data) -> None:
+    def __init__(self, sweep: Sweep, supervisor: Supervisor, data: SharedData) -> None:
         self.supervisor, self._sweep, self._data = supervisor, sweep, data
         self.continuity = Continuity(sweep.request.space.callbacks, sweep.out)
         self.error: Exception | None = None
@@ -82,12 +84,12 @@ class _Link:
         config = {"id": job.id, "part": job.part, "seed": job.spec.seed}
         config["settings"] = asdict(job.spec.config)
         self.continuity.expect(key, job.location, config)
-        self._pending[key] = job, self._data(job.spec)
+        self._pending[key] = job, self._data.put(job.spec.stream.fingerprint, job.spec.split)
         return config
 
     def name(self, trial: TuneTrial) -> str:
         job, _ = self._pending[trial.trial_id]
-        return f"{run_folder(job.spec.split)}-{job.id}"
+        return f"{run_folder(job.spec.split)}-{readable_name(job.spec.new_record())}"
 
     def start(self, key: str, actor: Any) -> None:
         """Tune has yet to ask for the first step, and an actor takes our calls in order."""

@@ -2,25 +2,21 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
-
-import ray
 
 from orchestrator.cluster import connection
 from orchestrator.cluster.probe import measure_share
 from orchestrator.cluster.quiet import last_words, output_into
 from orchestrator.cluster.resources import Share, choose_share, offers, slots, spread
 from orchestrator.errors import BadInput, StorageError
-from orchestrator.runs.spec import RunSpec
 from orchestrator.search.space import MAX_TRIALS
 from orchestrator.stopping import Stop, how_to_resume
 from orchestrator.store import outages
 from orchestrator.store.location import Location
 from orchestrator.store.sweep_folder import RAY_LOG
-from orchestrator.streams.shards import read_shards
-from orchestrator.streams.stream import RunData, Stream
+from orchestrator.streams.shards import SharedData
+from orchestrator.streams.stream import Stream
 from orchestrator.sweep.display import Display
 from orchestrator.sweep.supervisor import Supervisor
 from orchestrator.sweep.sweep import Sweep
@@ -40,7 +36,7 @@ def run_on_ray(sweep: Sweep, streams: Sequence[Stream], display: Display, stop: 
     ):
         stop.listen()
         stop.before_forced_exit = hush
-        workers = _Workers(sweep, _Decoded(streams, decoder), display, stop, scratch)
+        workers = _Workers(sweep, SharedData(streams, decoder), display, stop, scratch)
         again_after_outage(workers.run, request.out)
 
 
@@ -60,26 +56,9 @@ def again_after_outage(work: Callable[[], None], out: Location) -> None:
                 raise
 
 
-class _Decoded:
-    """Decodes beside the driver's loop, so that no worker waits for another's stream."""
-
-    def __init__(self, streams: Sequence[Stream], decoder: ThreadPoolExecutor) -> None:
-        found = {stream.manifest.fingerprint: stream for stream in streams}
-        # Enough for one stream's splits, so that the final runs reuse the search's training set.
-        shards = functools.lru_cache(3)(lambda key, split: read_shards(found[key], split))
-
-        def put(key: str, split: str) -> Any:
-            return ray.put(RunData.scored_on(split, functools.partial(shards, key)))
-
-        self._stored = functools.lru_cache(3)(lambda *which: decoder.submit(put, *which))
-
-    def __call__(self, spec: RunSpec) -> Future[Any]:
-        return self._stored(spec.stream.fingerprint, spec.split)
-
-
 class _Workers:
     def __init__(
-        self, sweep: Sweep, data: _Decoded, display: Display, stop: Stop, scratch: Path
+        self, sweep: Sweep, data: SharedData, display: Display, stop: Stop, scratch: Path
     ) -> None:
         self._sweep, self._data, self._display = sweep, data, display
         self._stop, self._scratch = stop, scratch
@@ -124,11 +103,15 @@ class _Workers:
             return usual
         self._display.say("Rehearsing a run on a whole GPU, to measure its memory")
         firsts = {job.part: job.spec for job in reversed([*sweep.queue])} or {
-            part: sweep.trial_spec(part, search.points[0], search.seeds[0])
+            part: sweep.trial_spec(part, search.draws[0], search.seeds[0])
             for part, search in sweep.request.searches.items()
         }
         needed = measure_share(
-            [(one, self._data(one).result()) for one in firsts.values()], usual.cpus
+            [
+                (one, self._data.put(one.stream.fingerprint, one.split).result())
+                for one in firsts.values()
+            ],
+            usual.cpus,
         )
         share = usual if needed is None else usual.fitting(needed)
         found = "It could not be measured" if needed is None else f"It needs {needed:.1%} of a GPU"

@@ -93,7 +93,7 @@ def simulated(
 
 def as_rows(*records):
     return [
-        Row(label=one.id, point={}, location=Location.of(f"/nowhere/{at}"), record=one)
+        Row(label=one.id, settings={}, location=Location.of(f"/nowhere/{at}"), record=one)
         for at, one in enumerate(records)
     ]
 

@@ -93,7 +93,7 @@ def test_each_distinct_run_counts_once_and_no_seed_twice_in_a_row(runs):
     given = [
         Row(
             label="",
-            point={},
+            settings={},
             location=Location.of(f"/{number}"),
             record=make_record(LOW, seed=seed, weights_sha256=weights),
         )

@@ -14,6 +14,7 @@ from algos.parts.backbones import BACKBONES, ResNet
 from orchestrator import LongTail
 from orchestrator.errors import BadInput
 from orchestrator.runs import checkpoint
+from orchestrator.runs.tensorboard import log_latest_task
 from orchestrator.stopping import Interrupted
 from orchestrator.store import metrics
 from orchestrator.store.curves import CURVES, read_curves, readable_name
@@ -21,7 +22,6 @@ from orchestrator.store.location import Location
 from orchestrator.store.run_folder import read_model
 from orchestrator.streams.draft import Drafter
 from orchestrator.streams.writer import build_stream
-from orchestrator.sweep.tensorboard import log_latest_task
 from tests.support.runs import finish, start
 from tests.support.toy import Toy
 

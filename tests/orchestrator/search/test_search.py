@@ -18,17 +18,17 @@ def search(params=PARAMS, overrides=None, quick=False, more=None, **space):
 @seeded
 @given(st.integers(0, 2**32 - 1), st.integers(1, 8))
 def test_raising_samples_keeps_the_earlier_draws(seed, samples):
-    few, many = (search(seed=seed, samples=count).points for count in (samples, samples + 3))
+    few, many = (search(seed=seed, samples=count).draws for count in (samples, samples + 3))
     assert many[:samples] == few and len(many) == samples + 3
 
 
 def test_editing_one_domain_leaves_the_other_draws_alone():
-    edited = search({"beta": tune.uniform(0.9, 1), **PARAMS, "p": 0.5}).points
-    assert [point["gamma2"] for point in edited] == [point["gamma2"] for point in search().points]
+    edited = search({"beta": tune.uniform(0.9, 1), **PARAMS, "p": 0.5}).draws
+    assert [point["gamma2"] for point in edited] == [point["gamma2"] for point in search().draws]
 
 
 def test_log_uniform_draws_fill_each_decade_equally():
-    draws = [point["gamma2"] for point in search(samples=2000).points]
+    draws = [point["gamma2"] for point in search(samples=2000).draws]
     shares = [
         sum(10**power <= draw < 10 ** (power + 1) for draw in draws) / 2000
         for power in range(-2, 2)
@@ -47,19 +47,19 @@ def test_log_uniform_draws_fill_each_decade_equally():
     ],
 )
 def test_a_small_space_is_tried_once_each_with_tunes_own_values(name, domain, values):
-    assert sorted(point[name] for point in search({name: domain}).points) == values
+    assert sorted(point[name] for point in search({name: domain}).draws) == values
     assert {round(float(value), 9) for value in domain.sample(size=300)} == set(values)
 
 
 def test_a_grid_shares_each_random_draw():
-    points = search(PARAMS | {"reweight": tune.grid_search([True, False])}, samples=2).points
+    points = search(PARAMS | {"reweight": tune.grid_search([True, False])}, samples=2).draws
     assert [point.pop("reweight") for point in points] == [True, False, True, False]
     assert points[0] == points[1] != points[2] == points[3]
 
 
 def test_grid_search_covers_every_choice():
     params = {"p": tune.choice([0.1, 0.2]), "beta": tune.grid_search([0.5, 0.9])}
-    points = search(params, search="grid", samples=1).points
+    points = search(params, search="grid", samples=1).draws
     assert [(point["p"], point["beta"]) for point in points] == [
         (0.1, 0.5),
         (0.1, 0.9),
@@ -70,7 +70,7 @@ def test_grid_search_covers_every_choice():
 
 def test_variants_are_laid_over_the_params():
     variants = [{}, {"p": 0.1}, {"reweight": False}, {"p": 0.5}]
-    assert search({"p": 0.5}, variants=variants).points == [
+    assert search({"p": 0.5}, variants=variants).draws == [
         {"p": 0.5, "reweight": True},
         {"p": 0.1, "reweight": True},
         {"p": 0.5, "reweight": False},

@@ -58,7 +58,7 @@ def test_classes_of_one_name_are_runs_of_their_own():
 
 def test_a_table_runs_the_published_settings():
     found = searches(["er", "scr"], final=Final(best=None))
-    assert [search.points for search in found.values()] == [[{}], [{}]]
+    assert [search.draws for search in found.values()] == [[{}], [{}]]
 
 
 def test_final_settings_give_way_to_the_command_line_and_to_quick():

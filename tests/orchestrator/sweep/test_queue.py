@@ -45,10 +45,14 @@ def test_followers_wait_for_their_start_while_others_run(digits, tmp_path):
     space = toy(params={"lr": grid(0.1, 0.2), "scale": grid(1, 2, 3), "spy": str(tmp_path)})
     sweep = open_sweep(tmp_path / "out", space, digits)
     first, second = sweep.take(), sweep.take()
-    assert (first.point["lr"], second.point["lr"], sweep.take()) == (0.1, 0.2, None)
+    assert (first.settings["lr"], second.settings["lr"], sweep.take()) == (0.1, 0.2, None)
     next(play_one(sweep, first, digits))
     assert sweep.goes_on(first)
-    assert [sweep.take().point["lr"], sweep.take().point["lr"], sweep.take()] == [0.1, 0.1, None]
+    assert [sweep.take().settings["lr"], sweep.take().settings["lr"], sweep.take()] == [
+        0.1,
+        0.1,
+        None,
+    ]
 
     def first_task_steps():
         return sum(task == 0 for _, task, _ in spied_steps(tmp_path))
@@ -67,7 +71,7 @@ def test_a_follower_leads_when_its_leader_fails(digits, tmp_path):
     sweep = open_sweep(tmp_path, toy(params={"scale": grid(1, 2, 3)}), digits)
     sweep.fail(leader := sweep.take(), "lost")
     sweep.ended(leader)
-    assert (sweep.take().point, sweep.take()) == ({"scale": 2}, None)
+    assert (sweep.take().settings, sweep.take()) == ({"scale": 2}, None)
 
 
 def test_changed_code_shares_no_start(digits, tmp_path, monkeypatch):
@@ -131,8 +135,8 @@ def test_trials_are_ranked_on_their_mean_over_seeds(digits, tmp_path, fields, se
     assert [record.seed for record in best.seeds] == [4, 5, 6]
     scores = [record.incremental_accuracy for record in best.seeds]
     assert best.score(space.metric) == statistics.fmean(scores) and len(set(scores)) > 1
-    assert [(one.point, one.record.seed) for one in part.finals] == [
-        (best.point, n) for n in (4, 5, 6)
+    assert [(one.settings, one.record.seed) for one in part.finals] == [
+        (best.settings, n) for n in (4, 5, 6)
     ]
     assert not open_sweep(tmp_path, space, digits).unfinished
 
@@ -141,8 +145,8 @@ def test_trials_are_ranked_on_their_mean_over_seeds(digits, tmp_path, fields, se
 def test_any_metric_ranks(digits, tmp_path, metric, best):
     space = toy(Toy, params={"lr": grid(0.3, 0.01, 1e-6)}, metric=metric, tune_tasks=3)
     finish(sweep := open_sweep(tmp_path, space, digits), digits)
-    scores = {one.point["lr"]: measure(one.record, metric) for one in only(sweep).trials}
-    assert only(sweep).finals[0].point["lr"] == best(scores, key=scores.get)
+    scores = {one.settings["lr"]: measure(one.record, metric) for one in only(sweep).trials}
+    assert only(sweep).finals[0].settings["lr"] == best(scores, key=scores.get)
     assert len(set(scores.values())) > 1
 
 
@@ -159,7 +163,7 @@ def test_a_published_method_is_not_tuned_and_is_marked(digits, tmp_path):
 
 def test_a_subclass_keeps_its_parents_ranges():
     found = make_searches(toy(["tae", type("Mine", (METHODS["tae"],), {})]), {}, False, None)
-    assert found["Mine"].points == found["tae"].points and "p" in found["Mine"].domains
+    assert found["Mine"].draws == found["tae"].draws and "p" in found["Mine"].domains
 
 
 def test_a_dry_run_subtracts_what_is_done_or_shared(digits, tmp_path, monkeypatch):

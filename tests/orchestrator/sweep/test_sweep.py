@@ -91,7 +91,7 @@ def test_tpe_closes_in_on_an_optimum():
     def near(points):
         return sum(0.002 < point["lr"] < 0.03 for point in points[20:])
 
-    assert near([point for point, _ in history]) >= near(search.points) + 5
+    assert near([point for point, _ in history]) >= near(search.draws) + 5
 
 
 @pytest.mark.parametrize("kind", ["random", "tpe"])
@@ -108,7 +108,7 @@ def test_an_interrupted_sweep_draws_and_prunes_as_an_unbroken_one(digits, tmp_pa
     assert {trial.record.status for trial in only(broken).trials} == {"completed", "pruned"}
     assert only(broken).finals[0].id == only(unbroken).finals[0].id
     assert (
-        [trial.point for trial in only(broken).trials] == broken.request.searches[""].points
+        [trial.settings for trial in only(broken).trials] == broken.request.searches[""].draws
     ) == (kind == "random")
 
 
@@ -135,9 +135,9 @@ def test_an_edited_space_reuses_what_is_identical_and_says_what_differs(digits, 
 def test_a_table_scores_every_setting_and_searches_nothing(digits, tmp_path):
     sweep = open_sweep(tmp_path, replace(SPACE, final=Final(best=None, seeds=[3, 4])), digits)
     assert (only(sweep).trials, trials_left(sweep)) == ([], 0)
-    assert [(final.point, final.spec.seed, final.spec.split) for final in only(sweep).finals] == [
-        (point, seed, "test") for point in sweep.request.searches[""].points for seed in (3, 4)
-    ]
+    assert [
+        (final.settings, final.spec.seed, final.spec.split) for final in only(sweep).finals
+    ] == [(point, seed, "test") for point in sweep.request.searches[""].draws for seed in (3, 4)]
 
 
 def test_other_data_shares_no_trial(digits, tmp_path):
@@ -240,7 +240,7 @@ def test_a_run_depends_on_its_own_backbone_alone(digits, tmp_path, own_code):
     def launch(*names, text=BACKBONES, **options):
         space = own_code.load("Toy", text, f"params={{'backbone': dict(grid_search={[*names]})}}")
         sweep = open_sweep(tmp_path / "out", replace(space, tune_tasks=1), digits, **options)
-        again = [trial.point["backbone"] for trial in only(sweep).trials if not trial.finished]
+        again = [trial.settings["backbone"] for trial in only(sweep).trials if not trial.finished]
         finish(sweep, digits)
         return again, only(sweep).caveats()
 
