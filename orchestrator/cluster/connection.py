@@ -69,7 +69,7 @@ def _start_private(folder: Path, code: Path) -> None:
     # On one machine the workers can import the snapshot where it lies, and so start sooner.
     path = os.pathsep.join(filter(None, [str(code), os.environ.get("PYTHONPATH")]))
     with (
-        mock.patch.multiple(RayNode, **dict.fromkeys(unwanted, mock.DEFAULT)),  # type: ignore[call-overload]
+        mock.patch.multiple(RayNode, **dict.fromkeys(unwanted, mock.DEFAULT)),
         # Its agent then loads none of the dashboard's parts, and Tune can use no idle worker.
         mock.patch.object(ray_utils, "get_dashboard_dependency_error", ImportError),
         mock.patch.dict(os.environ, PYTHONPATH=path, RAY_enable_worker_prestart="0"),

@@ -82,6 +82,6 @@ def test_quick_shortens_and_the_command_line_overrides_it():
     params = PARAMS | {"first_epochs": 3, "epochs": tune.choice([100, 200]), "lr": 0.3}
     quick = search(params, quick=True)
     config = quick.configs[0]
-    assert (len(quick.points), config.first_epochs, config.epochs, config.lr) == (4, 3, 8, 0.3)
+    assert (len(quick.draws), config.first_epochs, config.epochs, config.lr) == (4, 3, 8, 0.3)
     overridden = search(params, {"epochs": "50", "p": "0.7"}, quick=True, more=6)
     assert [(config.epochs, config.p) for config in overridden.configs] == [(50, 0.7)] * 6
