@@ -13,3 +13,10 @@ def shallow_resnet(monkeypatch):
         ("resnet18", (16, 32), True),
     ):
         monkeypatch.setitem(BACKBONES, name, lambda _, w=widths, p=project: ResNet(w, 1, p, False))
+
+
+@pytest.fixture
+def one_stage(shallow_resnet, monkeypatch):
+    """Smaller still, for tests that train many times and in which shortcuts play no part."""
+    for name in ("resnet32", "reduced_resnet18"):
+        monkeypatch.setitem(BACKBONES, name, lambda _: ResNet((8,), 1, False, False))

@@ -8,7 +8,6 @@ import torch
 
 from algos import METHODS
 from algos.learner import Do
-from algos.parts.backbones import BACKBONES, ResNet
 from algos.parts.heads import MemoryReadout
 from algos.parts.memory import Exemplars
 from algos.testing import LearnerFault, check_learner
@@ -25,10 +24,9 @@ HERDING = [name for name, method in METHODS.items() if hasattr(method.Config, "m
 @pytest.mark.parametrize(
     ("name", "settings"), [*VARIANTS.values(), ("ltcil", {})], ids=[*VARIANTS, "ltcil-skipping"]
 )
-def test_every_method_passes_check_learner(name, settings, monkeypatch):
+def test_every_method_passes_check_learner(name, settings, request):
     if name not in ("delta", "memo") and (name, settings) != ("tae", {}):  # Those have shortcuts.
-        for backbone in ("resnet32", "reduced_resnet18"):
-            monkeypatch.setitem(BACKBONES, backbone, lambda _: ResNet((8,), 1, False, False))
+        request.getfixturevalue("one_stage")
     check_learner(METHODS[name], **settings)
 
 
@@ -60,6 +58,7 @@ def test_herding_stops_when_a_class_runs_out(name):
     assert len(memory.pixels[: len(memory)].unique(dim=0)) == 26
 
 
+@pytest.mark.usefixtures("one_stage")
 @pytest.mark.parametrize(("name", "settings"), CED, ids=str)
 def test_ced_changes_later_tasks_only(name, settings):
     def scores(tasks, **settings):

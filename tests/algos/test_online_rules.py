@@ -78,8 +78,11 @@ def test_scr_contrasts_two_views_and_reviews_with_a_tenth_of_the_gradient():
     for i in range(12):
         positives = [p for p in range(12) if p != i and labels[p] == labels[i]]
         losses.append(-np.log(scores[i, positives] / (scores[i].sum() - scores[i, i])).mean())
-    for update, share in ((fit.updates[0], 1), (learner.review().updates[0], 0.1)):
-        loss = update.loss(batch)["contrastive"].item()
+    for phase, name, share in (
+        (fit, "contrastive", 1),
+        (learner.review(), "review/contrastive", 0.1),
+    ):
+        loss = phase.updates[0].loss(batch)[name].item()
         assert loss == pytest.approx(share * np.mean(losses), rel=1e-4)
 
 

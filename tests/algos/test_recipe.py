@@ -49,6 +49,7 @@ def scores(method, **settings):
 @pytest.mark.parametrize(
     "name", [name for name, one in METHODS.items() if issubclass(one.Config, Recipe)]
 )
+@pytest.mark.usefixtures("one_stage")
 def test_no_setting_that_a_method_accepts_is_ignored(name):
     method = METHODS[name]
     usual, known = scores(method), {field.name for field in fields(method.Config)}

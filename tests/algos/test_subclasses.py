@@ -15,7 +15,7 @@ from tests.support.toy import Toy
 from tests.support.training import make_engine, readers, same, train
 from tests.support.variants import VARIANTS
 
-pytestmark = pytest.mark.usefixtures("shallow_resnet")
+pytestmark = pytest.mark.usefixtures("one_stage")
 DOCS = Path(__file__).parents[2] / "docs"
 
 
