@@ -8,16 +8,16 @@ from orchestrator.stopping import Stop
 
 def parse_arguments() -> argparse.Namespace:
     parser = cli.make_parser("run", __doc__)
-    what = parser.add_mutually_exclusive_group(required=True)
+    what = parser.add_mutually_exclusive_group()
     what.add_argument("--method", metavar="NAME", help="such as delta, tae, er or icarl")
     what.add_argument(
         "--config", metavar="RECORD", help="take the method and config of a record.json"
     )
-    what.add_argument(
+    parser.add_argument(
         "--from",
         dest="parent",
         metavar="RUN",
-        help="go on from this finished model, with new classes",
+        help="go on from this run with new classes; of a sweep, --method and --seed choose one",
     )
     parser.add_argument("--stream", required=True, metavar="DIR", help="made by orchestrator.build")
     parser.add_argument("--out", required=True, metavar="DIR", help="the run's folder")

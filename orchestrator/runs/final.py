@@ -25,14 +25,14 @@ from orchestrator.streams.stream import RunData, Stream
 
 @dataclass(frozen=True, kw_only=True)
 class Order:
-    """What to train. It has one of `method`, `config` and `parent`."""
+    """What to train. With a `parent`, `method` and `seed` choose among a sweep's final runs."""
 
     stream: str
     method: str | None = None
     config: str | None = None
     """A record, or its run, whose method and settings are taken."""
     parent: str | None = None
-    """A finished run to go on from."""
+    """A finished run or sweep to go on from."""
     old_streams: Sequence[str] = ()
     """Where the parent's streams are now, if they have moved."""
     settings: Mapping[str, Any] = field(default_factory=dict)
@@ -55,6 +55,8 @@ def run_final(
     while_training: Callable[[], AbstractContextManager[None]] = nullcontext,
 ) -> Record:
     """Repeating it resumes. Bad input is refused before anything is written."""
+    if (order.config is None) == (order.method is None and order.parent is None):
+        raise BadInput("Say what to train, with --method or --from, or else with --config.")
     if order.old_streams and not order.parent:
         raise BadInput("--old-stream goes with --from.")
     plan = _going_on(order, out, options) if order.parent is not None else _from_the_start(order)
@@ -107,11 +109,10 @@ def _method_and_settings(order: Order) -> tuple[type[Learner], dict[str, Any]]:
 
 
 def _going_on(order: Order, out: Location, options: RunOptions) -> _Plan:
-    parent = Parent.open(Location.of(order.parent or ""), order.code, options.accept_changed_code)
-    if out in (parent.folder, Location.of(order.parent or "")):
+    origin, accept_code = Location.of(order.parent or ""), options.accept_changed_code
+    parent = Parent.open(origin, order.method, order.seed, order.code, accept_code)
+    if out in (parent.folder, origin):
         raise BadInput("The model that you go on from stays as it is. Give --out another folder.")
-    if order.seed not in (None, parent.record.seed):
-        raise BadInput(f"A run goes on with its own seed, {parent.record.seed}. Leave out --seed.")
     config, stream = parent.config_with(order.settings), Stream.open(Location.of(order.stream))
     given = [Stream.open(Location.of(one)) for one in order.old_streams]
     nearby = [parent.folder.parent.parent / STREAMS, stream.location.parent]

@@ -10,6 +10,7 @@ from algos.config import Config
 from algos.learner import Learner
 from orchestrator.errors import BadInput
 from orchestrator.runs import checkpoint
+from orchestrator.runs.choosing import choose_run
 from orchestrator.runs.lineage import Lineage
 from orchestrator.runs.own import Code, trained_method
 from orchestrator.runs.run import Inheritance
@@ -17,9 +18,8 @@ from orchestrator.runs.settings import first_defaults, make_config
 from orchestrator.runs.spec import RunSpec
 from orchestrator.store.curves import read_curves
 from orchestrator.store.location import Location
-from orchestrator.store.record import RECORD, Record, changed_modules, differences, read_record
+from orchestrator.store.record import Record, changed_modules, differences
 from orchestrator.store.run_folder import read_model
-from orchestrator.store.sweep_folder import FINAL, Summary
 
 FIXED = ("backbone", "input_size", "optimizer")
 """Settings that give the saved state its meaning, where loading it would not notice a change."""
@@ -38,19 +38,19 @@ class Parent:
     engine: dict[str, Any]
 
     @classmethod
-    def open(cls, folder: Location, code: Code, accept_changed_code: bool) -> "Parent":
-        """A run, or a sweep's first final run."""
-        sweeps = Summary.read_all(folder)
-        if len(sweeps) > 1:
-            raise BadInput(f"{folder} compares several methods. Choose a run in {folder / FINAL}.")
-        for sweep in sweeps:
-            if not sweep.finals:
-                raise BadInput(f"The sweep {folder} has no final run yet.")
-            folder = folder / FINAL / next(iter(sweep.finals))
-        engine, _ = checkpoint.unpack(*read_model(folder))
-        record = read_record(folder / RECORD)
-        if record is None or record.split != "test":
+    def open(
+        cls,
+        folder: Location,
+        method: str | None,
+        seed: int | None,
+        code: Code,
+        accept_changed_code: bool,
+    ) -> "Parent":
+        """A run, or the first of a sweep's final runs that has this method and seed."""
+        folder, record = choose_run(folder, method, seed)
+        if record.split != "test":
             raise BadInput(f"{folder} is a search trial. Go on from a final run.")
+        engine, _ = checkpoint.unpack(*read_model(folder))
         return cls(folder, record, trained_method(record, code, accept_changed_code), engine)
 
     @property
