@@ -78,7 +78,8 @@ class Stop:
 @contextmanager
 def borrowed_signals() -> Iterator[Stop]:
     """For a call from Python: once the work is saved, the caller's own handler gets the signal."""
-    theirs = {number: signal.getsignal(number) for number in SIGNALS * _in_main_thread()}
+    numbers = (*SIGNALS, signal.SIGUSR1) * _in_main_thread()  # Tune takes the last for itself.
+    theirs = {number: signal.getsignal(number) for number in numbers}
     stop = Stop(owns_process=False)
     try:
         yield stop

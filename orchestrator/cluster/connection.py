@@ -4,7 +4,7 @@ import os
 import signal
 import socket
 from collections.abc import Collection, Iterator
-from contextlib import ExitStack, chdir, contextmanager
+from contextlib import ExitStack, chdir, contextmanager, suppress
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -100,7 +100,17 @@ def _shut_down() -> None:
     kill = RayNode.kill_all_processes
 
     def at_once(node: RayNode, **options: Any) -> None:
+        started = [info.process.pid for infos in node.all_processes.values() for info in infos]
+        ours = [one for one in psutil.Process().children() if one.pid in started]
+        # The raylet's agents would outlive it by a minute.
+        offspring = []
+        for process in ours:
+            with suppress(psutil.Error):
+                offspring += process.children(recursive=True)
         kill(node, **options | {"allow_graceful": False})
+        for process in offspring:
+            with suppress(psutil.Error):
+                process.kill()
 
     with mock.patch.object(RayNode, "kill_all_processes", at_once):
         ray.shutdown()

@@ -1,5 +1,6 @@
 """Keeps Ray's output off the terminal, without hiding that it has died."""
 
+import logging
 import os
 import subprocess
 import sys
@@ -35,6 +36,11 @@ def output_into(log: Location) -> Iterator[None]:
         # A notebook's streams do not go through those descriptors.
         stack.enter_context(redirect_stdout(sys.__stdout__))
         stack.enter_context(redirect_stderr(sys.__stderr__))
+        for name in ("ray", "ray.data"):  # Their handlers hold the stream that they were born with.
+            for handler in logging.getLogger(name).handlers:
+                if isinstance(handler, logging.StreamHandler):
+                    stack.callback(handler.setStream, handler.stream)
+                    handler.setStream(sys.__stderr__)
         yield
 
 

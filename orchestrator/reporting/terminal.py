@@ -27,7 +27,13 @@ TIED = "~"
 
 def make_console(file: IO[str]) -> Console:
     # A log has no width to wrap at.
-    return Console(file=file, width=None if file.isatty() else 400, highlight=False, markup=False)
+    return Console(
+        file=file,
+        width=None if file.isatty() else 400,
+        highlight=False,
+        force_jupyter=False,
+        markup=False,
+    )
 
 
 def ranking_table(

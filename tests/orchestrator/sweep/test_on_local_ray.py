@@ -50,7 +50,7 @@ def test_the_demo_from_a_wheel_is_private_quiet_and_learns(tmp_path):
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "1",
     }
     arguments = ["--space", "tae", "--data", "digits", "--quick", "--samples", 2]
-    arguments += ["--set", "first_epochs=4", "--set", "epochs=2"]
+    arguments += ["--set", "first_epochs=4", "--set", "epochs=2", "--set", "input_size=8"]
     command = Command(tmp_path, "tune", *arguments, env=env)
 
     command.wait_for(lambda: "task 2 of 5" in command.output)
@@ -150,7 +150,7 @@ def test_a_sweep_survives_every_way_of_being_stopped(tmp_path, digits):
     assert not list(out.glob("trials/*/checkpoints/*"))
 
     events = []
-    for file in sorted(out.glob(f"trials/{interrupted['id']}/tensorboard/*")):
+    for file in sorted(out.glob(f"trials/{interrupted['id']}/tensorboard/*/*")):
         data = file.read_bytes()
         events.append(Event.FromString(data[12 : 12 + struct.unpack("<Q", data[:8])[0]]))
     assert [event.step for event in events] == [1, 2, 3, 4, 5]
