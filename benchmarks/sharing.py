@@ -1,4 +1,4 @@
-"""The shortened TaE sweep as it ships, against the same trials unshared and unpruned.
+"""Shortened sweeps beside each other: by default TaE's as it ships, and unshared and unpruned.
 
 Each runs one trial at a time, and is timed in the processor seconds of all its processes.
 """
