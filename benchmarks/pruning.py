@@ -60,13 +60,16 @@ def main() -> None:
     finals = sorted(one["scores"][-1] for one in trials)
     print(f"{len(trials)} trials, from {finals[0]:.2f} to {finals[-1]:.2f}.", end=" ")
     print(f"A trial taken at random loses {finals[-1] - statistics.fmean(finals):.2f}.")
-    print("| First rung | Reduction | Points lost | Same winner | Tasks run |")
-    print("|---:" * 5 + "|")
+    # One clear winner would make any setting look safe.
+    others = sorted(trials, key=lambda one: one["scores"][-1])[:-1]
+    print("| First rung | Reduction | Points lost | Without the best | Same winner | Tasks run |")
+    print("|---:" * 6 + "|")
     for first_rung in range(2, len(trials[0]["scores"]) // 2 + 2):
-        for reduction in (2, 3, 4, 8):
+        for reduction in (2, 3, 4, 8, 16):
             asha = Asha(first_rung=first_rung, reduction=reduction, within=arguments.within)
             loss, found, share = replay(asha, trials)
-            print(f"| {first_rung} | {reduction} | {loss:.2f} | {found:.0%} | {share:.0%} |")
+            lost = f"{loss:.2f} | {replay(asha, others)[0]:.2f}"
+            print(f"| {first_rung} | {reduction} | {lost} | {found:.0%} | {share:.0%} |")
 
 
 if __name__ == "__main__":

@@ -52,10 +52,9 @@ def environment_restored() -> Iterator[None]:
     try:
         yield
     finally:
-        for name in {*os.environ, *before}:
-            if name.startswith(("RAY_", "TUNE_")):
-                os.environ.pop(name, None)
-                os.environ.update({name: before[name]} if name in before else {})
+        for name in os.environ.keys() - before:
+            del os.environ[name]
+        os.environ.update(before)
 
 
 @contextmanager

@@ -131,7 +131,8 @@ def seconds_left(results: Sequence[Part], at_once: int) -> float | None:
     searching: list[float] = []
     scoring: list[float] = []
     for part in results:
-        records = [row.record for row in part.rows if row.record and row.record.steps]
+        # A first step alone says nothing of the pace: it can take twenty times as long as the rest.
+        records = [row.record for row in part.rows if row.record and row.record.steps > 1]
         if not records or not at_once:
             return None
         # Tasks taken over from another run bring their seconds, so this is the pace of a run alone.

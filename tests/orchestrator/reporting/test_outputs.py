@@ -62,6 +62,12 @@ def test_time_left_follows_the_pace_and_what_trials_share(part):
     assert seconds_left([part], at_once=2) == pytest.approx(255 / 2 + 100)
 
 
+def test_time_left_is_not_guessed_from_a_first_step(part):
+    for row, steps in zip(part.trials[:4], (0, 0, 0, 1), strict=True):
+        vars(row.record).update(steps=steps, planned_steps=100, train_seconds=3 * steps)
+    assert seconds_left([part], at_once=2) is None
+
+
 def test_status_and_a_launchs_outputs_load_nothing_heavy(part, tmp_path):
     for name in ("torch", "ray", "matplotlib", "pandas", "sklearn", "scipy"):
         (tmp_path / f"{name}.py").write_text(f"raise SystemExit('imported {name}')")
