@@ -2,7 +2,7 @@
 
 from ray import tune
 
-from orchestrator import LongTail, Space
+from orchestrator import Asha, LongTail, Space
 
 space = Space(
     method="delta",
@@ -12,5 +12,7 @@ space = Space(
         "pairing": tune.choice([1, 2, 5, 10]),
     },
     samples=16,
+    # More replay gets ahead sooner. docs/measurements.md has the evidence.
+    prune=Asha(first_rung=2, reduction=2, within=["pairing"]),
     gpus_per_trial=0.25,
 )

@@ -2,7 +2,7 @@
 
 from ray import tune
 
-from orchestrator import LongTail, Space
+from orchestrator import Asha, LongTail, Space
 
 space = Space(
     method="tae",
@@ -15,5 +15,6 @@ space = Space(
         "p": tune.choice([0.05, 0.1, 0.2, 0.3]),
     },
     samples=16,
+    prune=Asha(first_rung=2, reduction=8),  # docs/measurements.md has the evidence.
     gpus_per_trial=0.25,
 )
