@@ -12,7 +12,7 @@ space = Space(
         "pairing": tune.choice([1, 2, 5, 10]),
     },
     samples=16,
-    # More replay gets ahead sooner. docs/measurements.md has the evidence.
-    prune=Asha(first_rung=2, reduction=2, within=["pairing"]),
+    # More replay gets ahead sooner. See docs/measurements.md.
+    prune=Asha(first_rung=2, reduction=8, within=["pairing"], wait=True),
     gpus_per_trial=0.25,
 )

@@ -15,6 +15,6 @@ space = Space(
         "p": tune.choice([0.05, 0.1, 0.2, 0.3]),
     },
     samples=16,
-    prune=Asha(first_rung=2, reduction=8),  # docs/measurements.md has the evidence.
+    prune=Asha(first_rung=2, reduction=4, wait=True),  # See docs/measurements.md.
     gpus_per_trial=0.25,
 )

@@ -54,3 +54,5 @@ method, search = os.environ["SOAK_SWEEP"].split("-")
 space = replace(METHODS[method], samples=8, gpus_per_trial=0, max_concurrent=2)
 if search == "adaptive":
     space = replace(space, search="tpe", prune=Asha(reduction=2), max_concurrent=1)
+elif method == "tae":
+    space = replace(space, prune=Asha(reduction=2, wait=True))

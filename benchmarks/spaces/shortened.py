@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from algos.offline.tae import TaE, TaEConfig
 from algos.parts.backbones import ResNet, register_backbone
 from orchestrator import LongTail
-from search_spaces import delta, ranpac, tae
+from search_spaces import delta, tae
 
 HALF = """
 apple, aquarium_fish, baby, bear, beaver, bed, bee, beetle, bicycle, bottle, bowl, boy, bridge,
@@ -44,16 +44,9 @@ SHORT_DELTA = replace(
     stream=LongTail("cifar100", ratio=0.01, tasks=20, head=150, image_size=16),
     params={**delta.space.params, "backbone": "resnet8", "memory_size": 600},
 )
-SHORT_RANPAC = replace(
-    ranpac.space,
-    stream=LongTail("cifar100", ratio=0.1, tasks=5, head=100, classes=HALF.split(",")[:10]),
-    params={**ranpac.space.params, "input_size": 140, "width": 1000},
-)
 space = {
     "tae": SHORT_TAE,
     "tae-plain": replace(SHORT_TAE, method=UnsharedTaE, prune=None),
     "delta": SHORT_DELTA,
     "delta-plain": replace(SHORT_DELTA, prune=None),
-    "ranpac-16": SHORT_RANPAC,
-    "ranpac-1": replace(SHORT_RANPAC, samples=1),
 }[os.environ["SHORTENED"]]

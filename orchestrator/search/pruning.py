@@ -1,8 +1,8 @@
-"""Asynchronous successive halving, counted in tasks. Its rungs are the trials' own records."""
+"""Successive halving, counted in tasks. Its rungs are the trials' own records."""
 
 import bisect
 import math
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 
 import numpy as np
 
@@ -22,16 +22,18 @@ def rungs(asha: Asha, tasks: int) -> list[int]:
     return found
 
 
-def should_prune(asha: Asha, metric: str, record: Record, others: Iterable[Record]) -> bool:
+def should_prune(asha: Asha, metric: str, record: Record, trials: Sequence[Record]) -> bool:
+    """`trials` has every trial in the order drawn, this one and those yet to start too."""
     done = len(record.accuracies)
     if done not in rungs(asha, record.tasks):
         return False
+    if asha.wait:
+        passed = _promoted(asha, metric, _rivals(asha, record, trials)).get(done, [])
+        return all(one is not record for one in passed)
     rivals = [
         _standing(other, metric, done)
-        for other in others
-        if len(other.accuracies) >= done
-        and other.status not in UNSOUND
-        and league(asha, other.config) == league(asha, record.config)
+        for other in _rivals(asha, record, trials)
+        if other is not record and len(other.accuracies) >= done and other.status not in UNSOUND
     ]
     ours = _standing(record, metric, done)
     return _is_behind(asha, sum(score > ours for score in rivals), len(rivals) + 1)
@@ -45,6 +47,8 @@ def tasks_reached(
     asha: Asha, curves: Sequence[Sequence[float]], leagues: Sequence[Hashable]
 ) -> list[int]:
     """How far trials with these scores after each task would come, one at a time in this order."""
+    if asha.wait:
+        return _reached_together(asha, curves, leagues)
     seen: dict[tuple[Hashable, int], list[float]] = {}
     reached = []
     for curve, among in zip(curves, leagues, strict=True):
@@ -56,12 +60,64 @@ def tasks_reached(
     return reached
 
 
-def review(asha: Asha, metric: str, records: Sequence[Record]) -> Iterator[tuple[Record, str]]:
-    """Each pruned trial, and whether its verdict is `void`, still `open` to that, or `settled`.
+def _reached_together(
+    asha: Asha, curves: Sequence[Sequence[float]], leagues: Sequence[Hashable]
+) -> list[int]:
+    reached = [0] * len(curves)
+    for among in set(leagues):
+        field = [index for index, own in enumerate(leagues) if own == among]
+        tasks = len(curves[field[0]])
+        for task in [*rungs(asha, tasks), tasks]:
+            for index in field:
+                reached[index] = task
+            field = [field[n] for n in _best(asha, [curves[index][task - 1] for index in field])]
+    return reached
 
-    The records are in the order drawn. A verdict also stands if the sound trials drawn earlier
-    justify it, so that a relaunch undoes none that an unbroken sweep would keep.
-    """
+
+def review(asha: Asha, metric: str, trials: Sequence[Record]) -> Iterator[tuple[Record, str]]:
+    """Each pruned trial, and whether its verdict is `void`, still `open` to that, or `settled`."""
+    return (_review_waiting if asha.wait else _review_displaced)(asha, metric, trials)
+
+
+def _review_waiting(
+    asha: Asha, metric: str, trials: Sequence[Record]
+) -> Iterator[tuple[Record, str]]:
+    for example in {league(asha, one.config): one for one in trials}.values():
+        rivals = _rivals(asha, example, trials)
+        promoted = _promoted(asha, metric, rivals)
+        passed = {(rung, one.id) for rung, best in promoted.items() for one in best}
+        pruned = [one for one in rivals if one.status == "pruned"]
+        due = {one.id for one in pruned if (len(one.accuracies), one.id) in passed}
+        verdict = "open" if due or any(one.status == "running" for one in rivals) else "settled"
+        yield from ((one, "void" if one.id in due else verdict) for one in pruned)
+
+
+def _promoted(asha: Asha, metric: str, rivals: Sequence[Record]) -> dict[int, list[Record]]:
+    """Those that pass each rung at which the whole field has arrived."""
+    promoted, field = {}, [one for one in rivals if one.status not in UNSOUND]
+    for rung in rungs(asha, rivals[0].tasks):
+        if any(len(one.accuracies) < rung for one in field):
+            break
+        scores = [_standing(one, metric, rung) for one in field]
+        promoted[rung] = field = [field[index] for index in _best(asha, scores)]
+    return promoted
+
+
+def _best(asha: Asha, scores: Sequence[float]) -> list[int]:
+    """Their places. A tie goes to the earlier trial."""
+    best_first = sorted(range(len(scores)), key=lambda index: -scores[index])
+    return sorted(best_first[: math.ceil(len(scores) / asha.reduction)])
+
+
+def _rivals(asha: Asha, record: Record, trials: Sequence[Record]) -> list[Record]:
+    return [one for one in trials if league(asha, one.config) == league(asha, record.config)]
+
+
+def _review_displaced(
+    asha: Asha, metric: str, records: Sequence[Record]
+) -> Iterator[tuple[Record, str]]:
+    """A verdict also stands if the sound trials drawn earlier justify it, so that a relaunch
+    undoes none that an unbroken sweep would keep."""
     pruned = [one for one in records if one.status == "pruned"]
     for rung, among in dict.fromkeys((len(o.accuracies), league(asha, o.config)) for o in pruned):
         rivals = (one for one in records if league(asha, one.config) == among)

@@ -39,6 +39,8 @@ class Asha:
     """One trial in this many goes on, and each rung is this many times later than the last."""
     within: Sequence[str] = ()
     """Trials are rivals only if they agree in these settings, such as the amount of replay."""
+    wait: bool = False
+    """Every trial stops at a rung until all have come there. Fewer then go on, in any order."""
 
     def __post_init__(self) -> None:
         # One task tells nothing about forgetting, and TaE's settings do not act on it at all.
@@ -48,10 +50,12 @@ class Asha:
         if not (isinstance(within, list | tuple) and all(isinstance(one, str) for one in within)):
             raise BadInput(f"within must list the names of settings, not {self.within!r}.")
         object.__setattr__(self, "within", tuple(within))
+        if not isinstance(self.wait, bool):
+            raise BadInput(f"wait must be True or False, not {self.wait!r}.")
 
     def __str__(self) -> str:
         """Stored sweeps know their search by these words."""
-        return repr(self).replace(", within=()", "")
+        return repr(self).replace(", within=()", "").replace(", wait=False", "")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -127,6 +131,8 @@ class Space:
             raise BadInput(f"prune must be orchestrator.Asha(...) or None, not {self.prune!r}.")
         if not isinstance(self.final, Final):
             raise BadInput(f"final must be orchestrator.Final(...), not {self.final!r}.")
+        if self.search == "tpe" and self.prune and self.prune.wait:
+            raise BadInput("TPE learns from finished trials, so they cannot wait: drop wait=True.")
         if self.final.best is None and (self.search == "tpe" or self.prune or self.tune_tasks):
             raise BadInput("Final(best=None) searches nothing: drop tpe, prune and tune_tasks.")
         _check_dictionaries("variants", self.variants)

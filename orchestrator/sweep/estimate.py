@@ -81,6 +81,11 @@ def describe_cost(sweep: Sweep, stream_bytes: float) -> list[str]:
         lines.append(f"Time: about {duration_text(wall + min(loading, 15) * 2)}")
     kept, passing = _disk(due, paces, slots)
     kept += stream_bytes
+    if space.prune and space.prune.wait:
+        rung, runs = space.prune.first_rung, zip(due, paces, strict=True)
+        passing += sum(
+            2 * pace.checkpoint_bytes(one.spec, rung) for one, pace in runs if one.may_be_pruned
+        )
     return [*lines, f"Disk: about {_size(kept)} more, and {_size(kept + passing)} on the way"]
 
 
@@ -89,8 +94,10 @@ def _due(sweep: Sweep) -> Iterator[_Due]:
     for part, search in zip(sweep.parts, sweep.request.searches.values(), strict=True):
         name, planned = part.summary.part, part.summary.planned
         known = [one for one in sweep.queue if one.part == name]
+        first_rung = search.space.prune.first_rung if search.space.prune else 0
         for job in known:
-            yield _Due(name, job.spec, job.tasks_done, job.id in part.summary.trials)
+            unjudged = job.id in part.summary.trials and job.tasks_done < first_rung
+            yield _Due(name, job.spec, job.tasks_done, unjudged)
         for settings in search.draws[len(part.trials) : planned]:
             yield _Due(name, sweep.trial_spec(name, settings, search.seeds[0]), may_be_pruned=True)
         if not part.finals:

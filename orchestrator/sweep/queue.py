@@ -3,12 +3,13 @@
 from collections import defaultdict, deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from orchestrator.runs.spec import RunSpec
 from orchestrator.runs.starts import start_names
 from orchestrator.store.location import Location
 from orchestrator.store.parts import Row
-from orchestrator.store.record import RECORD, read_record
+from orchestrator.store.record import RECORD, Record, read_record
 
 
 @dataclass(eq=False, kw_only=True)
@@ -23,6 +24,10 @@ class Job(Row):
     @property
     def tasks_done(self) -> int:
         return len(self.record.accuracies) if self.record else 0
+
+    @cached_property
+    def blank_record(self) -> Record:
+        return self.spec.new_record()
 
     def refresh(self) -> None:
         self.record = read_record(self.location / RECORD)

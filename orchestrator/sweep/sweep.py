@@ -12,7 +12,7 @@ from orchestrator.search.pruning import review, should_prune
 from orchestrator.search.space import Settings
 from orchestrator.store.manifest import Manifest
 from orchestrator.store.parts import Part, final_label, in_part, ranked, repeat_label
-from orchestrator.store.record import Status, differences, short_hash
+from orchestrator.store.record import Record, Status, differences, short_hash
 from orchestrator.store.run_folder import RunFolder, tidy
 from orchestrator.store.sweep_folder import (
     DRIVER,
@@ -38,6 +38,10 @@ class _Method:
     finals: list[Job] = field(default_factory=list)
     open: set[Job] = field(default_factory=set)
     """Those that wait or run. A failed one is tried again only at the next launch."""
+
+    @property
+    def records(self) -> list[Record]:
+        return [trial.record or trial.blank_record for trial in self.trials]
 
 
 class Sweep:
@@ -86,8 +90,9 @@ class Sweep:
         space, record = method.search.space, job.record
         if space.prune is None or record is None or job.id not in method.summary.trials:
             return True
-        others = [one.record for one in method.trials if one is not job and one.record]
-        if not should_prune(space.prune, space.metric, record, others):
+        if not should_prune(space.prune, space.metric, record, method.records):
+            if space.prune.wait:  # It may have been the last to come to a rung.
+                self._reopen_displaced(method)
             return True
         record.pruned_in = method.reuse.search_key
         self._mark(job, "pruned")
@@ -231,20 +236,18 @@ class Sweep:
         self.queue.add(job)
 
     def _reopen_displaced(self, method: _Method) -> None:
-        """A pruned trial goes on after all if one that was ahead of it came to nothing.
-
-        It keeps its checkpoints until none that is ahead of it is still running.
+        """A pruned trial goes on after all if one that was ahead of it came to nothing, or if it
+        was only waiting for its rivals. It keeps its checkpoints while that may yet happen.
         """
         space = method.search.space
         if not (space.prune and self._writes):
             return
         trials = {trial.id: trial for trial in method.trials}
-        records = [trial.record for trial in method.trials if trial.record]
-        verdicts = list(review(space.prune, space.metric, records))
+        verdicts = list(review(space.prune, space.metric, method.records))
         reopened = [record for record, verdict in verdicts if verdict == "void"]
         for record in reopened:
             trial, record.pruned_in = trials[record.id], None
-            self._say(f"{trial.label} goes on: the trials that displaced it no longer count.")
+            self._say(f"{trial.label} goes on: it is now among the best at its rung.")
             self._mark(trial, "running")
             self._settled.discard(trial.id)
             self._enqueue(method, trial)
@@ -304,7 +307,7 @@ class Sweep:
     def _tell_changes(self, method: _Method, earlier: Summary) -> None:
         summary = method.summary
         changes = differences(earlier.space, summary.space)
-        lines = [f"Since the last launch, {change}." for change in changes]
+        lines = [f"Since the last launch, {_brief(change)}." for change in changes]
         if dropped := len(earlier.trials.keys() - summary.trials.keys()):
             lines.append(f"Trials that are no longer in the sweep (their files stay): {dropped}.")
         lines += method.reuse.news()
@@ -322,3 +325,8 @@ class Sweep:
     def _tell(self, method: _Method, lines: list[str]) -> None:
         for line in lines:
             self._say(f"{method.summary.part}: {line}" if method.summary.part else line)
+
+
+def _brief(change: str) -> str:
+    """Two long lists, as of variants, would fill the screen and not show what differs."""
+    return change if len(change) <= 200 else change.partition(" was ")[0] + " has changed"

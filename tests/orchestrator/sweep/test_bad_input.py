@@ -64,6 +64,7 @@ def launch(tmp_path, monkeypatch):
         (space("final=Final(best=None), prune=Asha()"), [], "searches nothing"),
         (space("variants=[{'pp': 1}]"), [], "Did you mean 'p'"),
         (space("variants=[{'p': 1}], params={'p': tune.choice([1])}"), [], "both searched and"),
+        (space("search='tpe', prune=Asha(wait=True)"), [], "cannot wait"),
         (space("prune=Asha(first_rung=1)"), [], "first_rung must be"),
         (space("metric='accuracy'"), [], "Unknown metric 'accuracy'.*mean_class_accuracy"),
         (space("stall_seconds=1"), [], "stall_seconds must be at least 10"),

@@ -15,6 +15,7 @@ from orchestrator.search.pruning import review, rungs, should_prune, tasks_reach
 from orchestrator.search.tpe import suggest
 from orchestrator.streams.stream import Stream
 from orchestrator.sweep import sweep as sweep_module
+from tests.support.commands import spied_steps
 from tests.support.properties import seeded
 from tests.support.records import make_record
 from tests.support.sweeps import finish, only, open_sweep, outcome, play, start, trials_left
@@ -94,9 +95,9 @@ def test_tpe_closes_in_on_an_optimum():
     assert near([point for point, _ in history]) >= near(search.draws) + 5
 
 
-@pytest.mark.parametrize("kind", ["random", "tpe"])
-def test_an_interrupted_sweep_draws_and_prunes_as_an_unbroken_one(digits, tmp_path, kind):
-    space = replace(SPACE, search=kind, samples=8, prune=Asha(reduction=2))
+@pytest.mark.parametrize(("kind", "wait"), [("random", False), ("tpe", False), ("random", True)])
+def test_an_interrupted_sweep_draws_and_prunes_as_an_unbroken_one(digits, tmp_path, kind, wait):
+    space = replace(SPACE, search=kind, samples=8, prune=Asha(reduction=2, wait=wait))
     unbroken = open_sweep(tmp_path / "unbroken", space, digits)
     finish(unbroken, digits)
     for launch in itertools.count():
@@ -172,12 +173,14 @@ def test_a_verdict_binds_only_the_search_that_gave_it(digits, tmp_path):
     assert only(plain).trials[1].record.status == "completed"
 
 
-@seeded
-@given(st.lists(st.lists(st.integers(0, 9), min_size=9, max_size=9), min_size=2), st.data())
-def test_a_sound_trial_completes_whatever_the_others_do(curves, data):
-    """Trials step in any order. All but the last may diverge or fail after any task."""
-    asha, metric, records = Asha(reduction=2), "final_accuracy", [scored() for _ in curves]
-    ends = [data.draw(st.integers(1, 12)) for _ in curves[1:]] + [None]
+CURVES = st.lists(st.lists(st.integers(0, 9), min_size=9, max_size=9), min_size=2)
+
+
+def in_any_order(asha, curves, ends, data):
+    """A trial diverges or fails once it has done as many tasks as its entry in `ends`."""
+    records = [replace(scored(), id=str(index), tasks=9) for index in range(len(curves))]
+    for index, record in enumerate(records):
+        record.config = {"pairing": index % 2}
     while running := [index for index, one in enumerate(records) if one.status == "running"]:
         record = records[index := data.draw(st.sampled_from(running))]
         done = len(record.accuracies)
@@ -187,11 +190,47 @@ def test_a_sound_trial_completes_whatever_the_others_do(curves, data):
             record.status = "completed"
         else:
             record.accuracies.append(curves[index][done])
-            if should_prune(asha, metric, record, [one for one in records if one is not record]):
+            if should_prune(asha, "final_accuracy", record, records):
                 record.status = "pruned"
-        for pruned, verdict in list(review(asha, metric, records)):
+        for pruned, verdict in list(review(asha, "final_accuracy", records)):
             pruned.status = "running" if verdict == "void" else "pruned"
+    return records
+
+
+@seeded
+@given(CURVES, st.booleans(), st.data())
+def test_a_sound_trial_completes_whatever_the_others_do(curves, wait, data):
+    ends = [data.draw(st.integers(1, 12)) for _ in curves[1:]] + [None]
+    records = in_any_order(Asha(reduction=2, wait=wait), curves, ends, data)
     assert "completed" in {record.status for record in records}
+
+
+@seeded
+@given(CURVES, st.data())
+def test_waiting_trials_get_as_far_in_any_order(curves, data):
+    asha = Asha(reduction=2, within="pairing", wait=True)
+    records = in_any_order(asha, curves, [None] * len(curves), data)
+    replayed = tasks_reached(asha, curves, [one.config["pairing"] for one in records])
+    assert [len(record.accuracies) for record in records] == replayed
+
+
+def test_only_the_best_at_each_rung_go_on_from_waiting():
+    curves = [[0, 1, 9, 9, 9], [0, 5, 0, 2, 0], [0, 5, 0, 3, 0], [0, 7, 0, 1, 0], [0, 5, 9, 9, 9]]
+    assert tasks_reached(Asha(reduction=2, wait=True), curves, [()] * 5) == [2, 5, 5, 4, 2]
+
+
+def test_a_waiting_trial_trains_no_task_twice_and_more_samples_keep_its_weights(digits, tmp_path):
+    params = SPACE.params | {"spy": str(tmp_path)}
+    space = replace(SPACE, params=params, samples=4, prune=Asha(reduction=4, wait=True))
+    finish(sweep := open_sweep(tmp_path / "a", space, digits), digits)
+    trials = only(sweep).trials
+    assert sorted(len(trial.record.accuracies) for trial in trials) == [2, 2, 2, 5]
+    assert len(spied_steps(tmp_path)) == sum(trial.record.steps for trial in trials)
+    assert not list(tmp_path.glob("a/trials/*/checkpoints/*"))
+    finish(more := open_sweep(tmp_path / "a", replace(space, samples=9), digits), digits)
+    finish(fresh := open_sweep(tmp_path / "b", replace(space, samples=9), digits), digits)
+    best = [one for one in outcome(fresh) if one[1] == "completed"]
+    assert len(best) == 3 and all(one in outcome(more) for one in best)
 
 
 @pytest.mark.parametrize(("fault", "relaunch"), [("nan", False), ("raise", True)])
