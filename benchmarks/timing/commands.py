@@ -12,8 +12,8 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.timing.work import SIDE
+from orchestrator.__main__ import COMMANDS
 
-COMMANDS = ("tune", "build", "run", "status", "report", "predict")
 SPACE = """
 from ray import tune
 from algos.presets import DELTA_PRINTED
