@@ -116,7 +116,8 @@ def test_convolutions_run_in_bf16_and_channels_last_and_nothing_else_does(name):
 
     class Watch(TorchDispatchMode):
         def __torch_dispatch__(self, function, types, args=(), kwargs=None):
-            if function is torch.ops.aten.convolution.default:
+            # With native bf16, a pass without gradients takes oneDNN's fused operator.
+            if function is torch.ops.aten.convolution.default or "_pointwise" in str(function):
                 inputs.add(
                     (args[0].dtype, args[0].is_contiguous(memory_format=torch.channels_last))
                 )

@@ -51,7 +51,7 @@ def test_an_unknown_metric_is_an_error():
 
 def test_a_stalled_trial_is_named_and_no_time_is_promised(results):
     (trial := results.trials[0]).record.status = "running"
-    trial.record.steps, trial.record.planned_steps, trial.record.train_seconds = 1, 2, 5
+    trial.record.steps, trial.record.planned_steps, trial.record.train_seconds = 2, 4, 5
     driver = DriverState(token="", active=[trial.id])
     assert "left" in progress_line([results], driver)
     driver.stalled = {trial.id: 300}

@@ -182,7 +182,8 @@ def test_every_fault_is_named_in_one_message(tmp_path):
     with pytest.raises(BadInput) as refusal:
         build(root)
     lines = str(refusal.value).replace(f"{root}/", "").splitlines()
-    assert [line.strip() for line in lines[1:-1]] == [
+    # Pillow's last words depend on where the encoder ended its chunk.
+    assert [line.strip().removesuffix(" (0 bytes not processed)") for line in lines[1:-1]] == [
         "train.txt, line 12 is cut off or has no label: 'train/7/tra'",
         "train/7/train_7_0.png (train.txt, line 11) has two labels: it is also "
         "train/7/train_7_0.png (train.txt, line 2)",

@@ -11,7 +11,7 @@ import ray
 from ray import tune
 
 from orchestrator import BadInput, LongTail, Space, Unfinished
-from tests.support.commands import spied_steps, wait_until
+from tests.support.commands import records, spied_steps, wait_until
 from tests.support.toy import Toy
 
 
@@ -51,7 +51,8 @@ def test_a_call_is_interrupted_and_resumed_and_leaves_the_caller_alone(digits, t
     results = space.run(out=tmp_path / "out")
     assert surroundings() == before
     assert sorted(results.trials["lr"]) == [0.1, 0.2] and len(results.finals) == 1
-    assert len(spied_steps(tmp_path)) == sum(results.trials["steps"]) + sum(results.finals["steps"])
+    runs = [*records(tmp_path / "out").values(), *records(tmp_path / "out", "final").values()]
+    assert len(spied_steps(tmp_path)) == sum(run["steps"] for run in runs)
     assert {"validation_accuracy", "test_accuracy"} <= {key for one in heard.results for key in one}
     printed = capsys.readouterr()
     assert "Best settings" in printed.out and "INFO" not in printed.out + printed.err

@@ -75,7 +75,9 @@ def test_the_demo_from_a_wheel_is_private_quiet_and_learns(tmp_path):
     assert not any(noise in output for noise in ("INFO", "WARNING", "pid=", "\x1b", "Traceback"))
 
     trials, (final,) = records(out), records(out, "final").values()
-    best = max(trials.values(), key=lambda record: record["mean_class_accuracy"])
+    best, pruned = sorted(trials.values(), key=lambda record: record["status"])
+    assert (best["status"], pruned["status"]) == ("completed", "pruned")
+    assert best["accuracies"][1] >= pruned["accuracies"][-1]
     assert [record["split"] for record in (*trials.values(), final)] == ["validation"] * 2 + [
         "test"
     ]
