@@ -1,4 +1,4 @@
-"""iCaRL+, our variant and not the paper's method, within ten minutes of one core."""
+"""iCaRL+, our variant and not the paper's method, in about ten minutes of one core."""
 
 from algos.presets import MODERN
 from orchestrator import LongTail, Space
