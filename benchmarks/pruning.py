@@ -7,7 +7,6 @@ import argparse
 import json
 import random
 import statistics
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -63,13 +62,17 @@ def main() -> None:
     print(f"{len(trials)} trials, from {finals[0]:.2f} to {finals[-1]:.2f}.", end=" ")
     print(f"A trial taken at random loses {finals[-1] - statistics.fmean(finals):.2f}.")
     # One clear winner would make any setting look safe.
-    kind = Asha(within=arguments.within, wait=arguments.wait)
     others = sorted(trials, key=lambda one: one["scores"][-1])[:-1]
     print("| First rung | Reduction | Points lost | Without the best | Same winner | Tasks run |")
     print("|---:" * 6 + "|")
     for first_rung in range(2, 6):
         for reduction in (2, 3, 4, 8, 16):
-            asha = replace(kind, first_rung=first_rung, reduction=reduction)
+            asha = Asha(
+                first_rung=first_rung,
+                reduction=reduction,
+                within=arguments.within,
+                wait=arguments.wait,
+            )
             loss, found, share = replay(asha, trials)
             lost = f"{loss:.2f} | {replay(asha, others)[0]:.2f}"
             print(f"| {first_rung} | {reduction} | {lost} | {found:.0%} | {share:.0%} |")

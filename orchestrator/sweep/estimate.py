@@ -17,7 +17,7 @@ from orchestrator.runs.pace import Pace, measure_pace
 from orchestrator.runs.spec import RunSpec
 from orchestrator.runs.starts import start_names
 from orchestrator.search.pruning import league, tasks_reached
-from orchestrator.search.space import Space
+from orchestrator.search.space import Asha, Space
 from orchestrator.store.parts import ranked
 from orchestrator.sweep.announcement import share_here
 from orchestrator.sweep.sweep import Sweep
@@ -79,13 +79,8 @@ def describe_cost(sweep: Sweep, stream_bytes: float) -> list[str]:
         lines.append(f"Time: from {duration_text(wall)} to {duration_text(most)}")
     elif not address:
         lines.append(f"Time: about {duration_text(wall + min(loading, 15) * 2)}")
-    kept, passing = _disk(due, paces, slots)
+    kept, passing = _disk(due, paces, slots, space.prune)
     kept += stream_bytes
-    if space.prune and space.prune.wait:
-        rung, runs = space.prune.first_rung, zip(due, paces, strict=True)
-        passing += sum(
-            2 * pace.checkpoint_bytes(one.spec, rung) for one, pace in runs if one.may_be_pruned
-        )
     return [*lines, f"Disk: about {_size(kept)} more, and {_size(kept + passing)} on the way"]
 
 
@@ -193,8 +188,10 @@ def _play(
     return max(free), work, saved
 
 
-def _disk(due: Sequence[_Due], paces: Sequence[Pace], slots: int) -> tuple[float, float]:
-    """What stays, and the checkpoints of the runs under way."""
+def _disk(
+    due: Sequence[_Due], paces: Sequence[Pace], slots: int, prune: Asha | None
+) -> tuple[float, float]:
+    """What stays, and the checkpoints of the runs under way or waiting at a rung."""
     runs = list(zip((one.spec for one in due), paces, strict=True))
     last = [pace.checkpoint_bytes(spec, spec.tasks) for spec, pace in runs]
     models = sum(size for size, one in zip(last, due, strict=True) if one.spec.split == "test")
@@ -205,7 +202,11 @@ def _disk(due: Sequence[_Due], paces: Sequence[Pace], slots: int) -> tuple[float
         for name, (spec, pace) in zip(firsts, runs, strict=True)
         if sharers[name] > 1
     }
-    return models + sum(starts.values()) + RUN_BYTES * len(due), 2 * sum(sorted(last)[-slots:])
+    passing = sum(sorted(last)[-slots:])
+    if prune and prune.wait:
+        waiting = (run for run, one in zip(runs, due, strict=True) if one.may_be_pruned)
+        passing += sum(pace.checkpoint_bytes(spec, prune.first_rung) for spec, pace in waiting)
+    return models + sum(starts.values()) + RUN_BYTES * len(due), 2 * passing
 
 
 def _size(size: float) -> str:
