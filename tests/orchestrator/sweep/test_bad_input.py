@@ -7,6 +7,7 @@ import pytest
 
 from orchestrator import tune as command
 from orchestrator.errors import BadInput
+from orchestrator.runs.pretrained import Pretrained
 from orchestrator.search.space_file import SHIPPED
 from tests.support.commands import Command
 
@@ -116,8 +117,10 @@ def test_quick_fits_a_space_to_smaller_data(launch, capfd):
 
 
 @pytest.mark.parametrize("name", [file.stem for file in SHIPPED.rglob("[!_]*.py")])
-def test_every_shipped_space_passes_its_checks(launch, capfd, name):
-    no_download = ["--set=backbone=resnet32"] * (name in ("simplecil", "ranpac", "air"))
+def test_every_shipped_space_passes_its_checks(launch, capfd, monkeypatch, name):
+    monkeypatch.setattr(Pretrained, "weights", lambda _: pytest.fail("It needs a cached model"))
+    frozen = name in ("simplecil", "ranpac", "air", "compare_frozen")
+    no_download = ["--set=backbone=resnet32", "--set=input_size=16"] * frozen
     assert (
         launch("", "--space", name, "--data", "digits", "--quick", "--dry-run", *no_download) == 0
     )
