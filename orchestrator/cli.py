@@ -2,7 +2,7 @@
 
 import argparse
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from io import TextIOWrapper
 from typing import NoReturn, cast
@@ -105,9 +105,12 @@ def add_cutting_options(parser: argparse.ArgumentParser, ratio: str, tasks: str)
     )
 
 
-def add_source_options(parser: argparse.ArgumentParser) -> None:
+def add_source_options(
+    parser: argparse.ArgumentParser, names: Iterable[str] = SOURCE_OPTIONS
+) -> None:
     group = parser.add_argument_group("reading the data")
-    for name, (metavar, meaning) in SOURCE_OPTIONS.items():
+    for name in names:
+        metavar, meaning = SOURCE_OPTIONS[name]
         option = f"--{name.replace('_', '-')}"
         if metavar is None:
             group.add_argument(option, action="store_true", default=None, help=meaning)

@@ -4,6 +4,9 @@ from orchestrator import cli
 from orchestrator.predict import add_model_options, open_model
 from orchestrator.stopping import Stop
 
+# The model fixes the size of its images, and nothing is cut into tasks.
+READING = [name for name in cli.SOURCE_OPTIONS if name not in ("image_size", "class_order", "head")]
+
 
 def main(stop: Stop) -> int:
     parser = cli.make_parser("evaluate", __doc__)
@@ -16,9 +19,9 @@ def main(stop: Stop) -> int:
         help="a stream, or any source of one: its test split, or all of it if it has none",
     )
     add("--per-class", action="store_true", help="also print each class, its accuracy and images")
-    cli.add_source_options(parser)
+    cli.add_source_options(parser, READING)
     arguments = parser.parse_args()
-    given = {name: getattr(arguments, name) for name in cli.SOURCE_OPTIONS}
+    given = {name: getattr(arguments, name) for name in READING}
     options = {name: value for name, value in given.items() if value is not None}
 
     result = open_model(arguments).evaluate(arguments.data, **options)

@@ -51,7 +51,7 @@ def search_answer(part: Part, ranking: Ranking) -> Answer:
     title = summary.title or METHOD_NAMES.get(summary.method, summary.method)
     if not winner:
         return Answer(f"No trial of {title} has completed, so there is no winner.", [])
-    verb = "won" if part.finals else "leads so far"
+    verb = "won" if part.decided else "leads so far"
     finals = [
         row for row in part.finals if row.record and winner.settings.items() <= row.settings.items()
     ]

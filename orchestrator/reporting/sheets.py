@@ -69,7 +69,7 @@ def trials_csv(parts: Sequence[Part]) -> str:
         for rank, row in ranking.order:
             cells: list[object] = [rank, row.number, row.id, row.state()]
             cells += [summary.method, "validation", summary.quick]
-            cells += [len(row.record.accuracies) if row.record else 0, summary.metric]
+            cells += [row.tasks_done, summary.metric]
             cells += [ranking.scores.get(row), *map(row.score, ACCURACIES)]
             cells += [
                 getattr(row.record, name, None) for name in ("train_seconds", "device", "error")

@@ -217,7 +217,7 @@ def _search_lines(results: Part) -> list[str]:
         options = shlex.join(
             word for name in settings for word in ("--set", f"{name}={settings[name]}")
         )
-        title = "Best settings" if results.finals else "Best settings so far"
+        title = "Best settings" if results.decided else "Best settings so far"
         lines.append(f"{title} ({winner.label}): {options or 'the defaults'}")
         lines.append(f"  {ranking.verdict()}")
     elif summary.planned:

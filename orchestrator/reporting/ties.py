@@ -1,7 +1,7 @@
 """Which trials cannot be told from a search's winner, on that much validation data."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import NormalDist
 
 import numpy as np
@@ -22,6 +22,8 @@ from orchestrator.store.parts import Part, Row
 from orchestrator.store.record import Record
 
 NAMED_TIES = 5
+Estimate = tuple[float | None, float | None]
+"""A score and its standard error."""
 
 
 @dataclass(frozen=True)
@@ -35,24 +37,22 @@ class Ranking:
     """Standard errors. None where nothing measures the noise, as for one run's seconds."""
     tied: dict[Row, float]
     """The trials that cannot be told from the winner, and their scores."""
+    pruned: list[Row]
 
     @classmethod
     def of(cls, part: Part) -> "Ranking":
         """The truly best trial is the winner or a tied one, in 95% of searches or more."""
         metric, order = part.summary.metric, part.in_order()
         scores = {row: score for _, row in order if (score := row.score(metric)) is not None}
-        errors = {row: _standard_error(row, metric) for row in scores}
-        tied = {}
-        if len(scores) > 1:
-            winner, *others = scores
-            # Bonferroni's bound: the best must survive a comparison with each of the others.
-            z = NormalDist().inv_cdf(1 - LEVEL / len(others))
-            for row in others:
-                gap = merit(metric, scores[winner]) - merit(metric, scores[row])
-                ours, theirs = errors[winner], errors[row]
-                if ours is None or theirs is None or gap <= z * math.hypot(ours, theirs):
-                    tied[row] = scores[row]
-        return cls(metric, order, scores, errors, tied)
+        errors = {row: _standard_error(row.seeds, metric) for row in scores}
+        ranked = [(row, (score, errors[row])) for row, score in scores.items()]
+        tied = {
+            row: scores[row]
+            for row, own in ranked[1:]
+            if _is_close(metric, ranked[0][1], own, len(ranked) - 1)
+        }
+        pruned = [row for _, row in order if row.pruned and not row.held]
+        return cls(metric, order, scores, errors, tied, pruned)
 
     @property
     def winner(self) -> Row | None:
@@ -66,19 +66,44 @@ class Ranking:
         """How sure the winner is. Empty without one."""
         if not (winner := self.winner):
             return ""
+        return " ".join(filter(None, [self._of_scored(winner), self._of_pruned(winner.seeds[0])]))
+
+    def _of_scored(self, winner: Row) -> str:
         others, record = len(self.scores) - 1, winner.seeds[0]
         if not others:
-            return "No other trial has a score to compare it with."
+            return "No other trial has a final score to compare it with."
         basis = counted(len(winner.seeds), "seed")
         if in_percent(self.metric):
             basis = f"{counted(_images(record, self.metric), 'validation image')} and {basis}"
         if not self.tied:
             alone = " Another seed could still differ." * (len(winner.seeds) == 1)
             return f"With {basis}, every other scored trial is clearly behind the winner.{alone}"
-        numbers = ", ".join(row.number for row in list(self.tied)[:NAMED_TIES])
         return (
             f"With {basis}, {len(self.tied):,} of {counted(others, 'other scored trial')} cannot "
-            f"be told from the winner: {numbers}{' and more' * (len(self.tied) > NAMED_TIES)}."
+            f"be told from the winner: {_numbers(list(self.tied))}."
+        )
+
+    def _of_pruned(self, winner: Record) -> str:
+        """Each is set beside the winner as that stood after as many tasks."""
+
+        def after(record: Record, tasks: int) -> Estimate:
+            then = replace(record, class_correct=record.class_correct[:tasks])
+            return measure(record, self.metric, tasks), _standard_error([then], self.metric)
+
+        if not self.pruned:
+            return ""
+        best = {tasks: after(winner, tasks) for tasks in {row.tasks_done for row in self.pruned}}
+        stops = {row: after(row.record, row.tasks_done) for row in self.pruned if row.record}
+        close = [
+            row
+            for row, own in stops.items()
+            if _is_close(self.metric, best[row.tasks_done], own, len(stops))
+        ]
+        if not close:
+            return "Every pruned trial was clearly behind the winner when it stopped."
+        return (
+            f"Of {counted(len(stops), 'pruned trial')}, {len(close):,} had not fallen clearly "
+            f"behind the winner when stopped: {_numbers(close)}."
         )
 
     def score_text(self, row: Row) -> str:
@@ -86,9 +111,23 @@ class Ranking:
         return f"{METRIC_NAMES[self.metric]} {score}"
 
 
-def _standard_error(row: Row, metric: str) -> float | None:
+def _is_close(metric: str, winner: Estimate, other: Estimate, others: int) -> bool:
+    (best, ours), (score, theirs) = winner, other
+    if ours is None or theirs is None:
+        return True
+    # Bonferroni's bound: the best must survive a comparison with each of the others.
+    z = NormalDist().inv_cdf(1 - LEVEL / others)
+    return merit(metric, best) - merit(metric, score) <= z * math.hypot(ours, theirs)
+
+
+def _numbers(rows: list[Row]) -> str:
+    return ", ".join(row.number for row in rows[:NAMED_TIES]) + " and more" * (
+        len(rows) > NAMED_TIES
+    )
+
+
+def _standard_error(records: list[Record], metric: str) -> float | None:
     """All seeds meet the same images, so that noise stays, and the seeds' own is added to it."""
-    records = row.seeds
     seeds = Spread.of(measure(one, metric) for one in records) if len(records) > 1 else None
     of_seeds = seeds.deviation / math.sqrt(seeds.count) if seeds and seeds.deviation else 0.0
     if not in_percent(metric):

@@ -13,6 +13,7 @@ from orchestrator.streams.draft import refuse_recutting
 from orchestrator.streams.longtail import CUTTING_FIELDS, LongTail
 from orchestrator.streams.scored import scored_images
 from orchestrator.streams.source import refusal
+from orchestrator.streams.sources.folders import NoClasses
 from orchestrator.streams.sources.survey import composed
 from orchestrator.streams.sources.wording import some
 
@@ -52,7 +53,10 @@ class Evaluation:
 
 def evaluate(model: "Predictor", data: Any, options: Mapping[str, Any]) -> Evaluation:
     recipe = _recipe(data, options)
-    scored = scored_images(recipe)
+    try:
+        scored = scored_images(recipe)
+    except NoClasses:  # A lone folder is a class only to one who knows its name.
+        scored = scored_images(replace(recipe, classes=model.classes))
     names = [*map(composed, scored.classes)]
     wanted = set(recipe.named("classes") or names)
     if strangers := sorted(wanted - set(names)):

@@ -48,7 +48,7 @@ def make_searches(
 def _alone(space: Space, method: type, settings: set[str], own: Mapping[str, Any]) -> Space:
     variants = [_only(settings - set(own), variant) for variant in space.variants]
     decided = {*BUDGETS, *(name for variant in variants for name in variant)}
-    usual = _usual_domains(method) if space.final.best else {}
+    usual = {} if space.final.best is None else _usual_domains(method)
     final_settings = [_only(settings, one) for one in space.final.settings]
     return replace(
         space,

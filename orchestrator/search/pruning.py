@@ -119,9 +119,9 @@ def _review_displaced(
     """A verdict also stands if the sound trials drawn earlier justify it, so that a relaunch
     undoes none that an unbroken sweep would keep."""
     pruned = [one for one in records if one.status == "pruned"]
-    for rung, among in dict.fromkeys((len(o.accuracies), league(asha, o.config)) for o in pruned):
-        rivals = (one for one in records if league(asha, one.config) == among)
-        reached = [one for one in rivals if len(one.accuracies) >= rung]
+    examples = {(len(one.accuracies), league(asha, one.config)): one for one in pruned}
+    for (rung, _), example in examples.items():
+        reached = [one for one in _rivals(asha, example, records) if len(one.accuracies) >= rung]
         scores = np.array([_standing(one, metric, rung) for one in reached])
         sound = np.array([one.status not in UNSOUND for one in reached])
         running = np.array([one.status == "running" for one in reached])

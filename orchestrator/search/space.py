@@ -63,7 +63,8 @@ class Final:
     """The runs that are scored on test: every combination of what is listed here."""
 
     best: int | None = 1
-    """How many of the best settings. None makes a table: every setting, and no search."""
+    """How many of the best settings. 0 only searches, and leaves the test split unseen. None makes
+    a table: every setting, and no search."""
     seeds: Sequence[int] = ()
     """By default, the space's."""
     streams: Sequence[LongTail] = ()
@@ -76,7 +77,7 @@ class Final:
     def __post_init__(self) -> None:
         _check_dictionaries("settings", self.settings)
         if self.best is not None:
-            object.__setattr__(self, "best", whole_number("best", self.best, 1, MAX_TRIALS))
+            object.__setattr__(self, "best", whole_number("best", self.best, 0, MAX_TRIALS))
         for name in ("seeds", "order_seeds"):
             object.__setattr__(self, name, _seeds(name, getattr(self, name)))
         object.__setattr__(self, "streams", _listed("streams", self.streams, _stream))

@@ -1,6 +1,8 @@
 """One method's part of a sweep: its trials and final runs, and their ranking."""
 
+import math
 import statistics
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -25,6 +27,8 @@ class Row:
     """Shared by the final runs whose class orders a space asked to have averaged."""
     repeats: list["Row"] = field(default_factory=list)
     """A trial's runs with the space's other seeds."""
+    held: bool = False
+    """It has stopped at a rung that some rival has yet to reach, so it may still go on."""
 
     @property
     def id(self) -> str:
@@ -36,12 +40,20 @@ class Row:
         return self.label.rpartition(" ")[2]
 
     @property
+    def tasks_done(self) -> int:
+        return len(self.record.accuracies) if self.record else 0
+
+    @property
     def finished(self) -> bool:
         return self.record is not None and self.record.finished
 
     @property
     def completed(self) -> bool:
         return self.record is not None and self.record.status == "completed"
+
+    @property
+    def pruned(self) -> bool:
+        return self.record is not None and self.record.status == "pruned"
 
     @property
     def seeds(self) -> list[Record]:
@@ -58,6 +70,8 @@ class Row:
 
     def state(self, driver: DriverState | None = None) -> str:
         """A record that says `running` is believed only while a live driver says so too."""
+        if self.held:
+            return "waiting" if driver else "unfinished"
         if self.record and self.finished:
             return self.record.status
         if driver and self.id in driver.active:
@@ -83,6 +97,18 @@ class Part:
     summary: Summary
     trials: Sequence[Row]
     finals: Sequence[Row]
+
+    def __post_init__(self) -> None:
+        if (within := self.summary.waits_within) is None:
+            return
+        leagues = defaultdict(list)
+        for trial in self.trials:
+            leagues[repr([trial.settings.get(name) for name in within])].append(trial)
+        for rivals in leagues.values():
+            coming = (one for one in rivals if not one.record or one.record.status == "running")
+            last = min((one.tasks_done for one in coming), default=math.inf)
+            for one in rivals:
+                one.held = one.pruned and one.tasks_done > last
 
     @classmethod
     def read(cls, out: Location) -> list["Part"]:
@@ -124,10 +150,20 @@ class Part:
         return cls(summary, trials, finals)
 
     @property
+    def decided(self) -> bool:
+        """Whether the search is over and has a winner, or there is none to make."""
+        if self.summary.planned_finals:
+            return bool(self.finals)
+        return self._searched and any(trial.seeds for trial in self.trials)
+
+    @property
     def complete(self) -> bool:
+        return self._searched and self.decided and all(final.completed for final in self.finals)
+
+    @property
+    def _searched(self) -> bool:
         finished = sum(row.finished for row in (*self.trials, *self.repeats))
-        searched = finished == self.summary.planned + len(self.repeats)
-        return searched and bool(self.finals) and all(final.completed for final in self.finals)
+        return finished == self.summary.planned + len(self.repeats)
 
     @property
     def repeats(self) -> list[Row]:

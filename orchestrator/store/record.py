@@ -18,6 +18,7 @@ PRETRAINED = "timm:"
 VALUE = "the value of "
 """How a name in `Record.code` starts if it is not a module's."""
 METRICS = ("mean_class_accuracy", "final_accuracy", "incremental_accuracy")
+LONGEST_DIFFERENCE = 200
 Status = Literal["running", "completed", "pruned", "diverged", "failed"]
 
 
@@ -152,8 +153,13 @@ def short_hash(content: object) -> str:
 
 
 def differences(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
+    def told(name: str) -> str:
+        both = f"was {old.get(name, 'not set')} and is now {new.get(name, 'not set')}"
+        # Two long lists, as of variants, would fill the screen and not show what differs.
+        return f"{name} {both if len(both) <= LONGEST_DIFFERENCE else 'has changed'}"
+
     return [
-        f"{name} was {old.get(name, 'not set')} and is now {new.get(name, 'not set')}"
+        told(name)
         for name in {**old, **new}
         if name not in old or name not in new or old[name] != new[name]
     ]

@@ -42,6 +42,8 @@ class Summary:
     planned: int
     trials: dict[str, dict[str, Any]] = field(default_factory=dict)
     """Each trial's ID and searched settings, in the order drawn."""
+    waits_within: list[str] | None = None
+    """If trials wait for each other at rungs, the settings in which rivals agree."""
     planned_repeats: int = 0
     repeats: dict[str, list[str]] = field(default_factory=dict)
     """For a trial's ID, the IDs of its runs with the space's other seeds."""

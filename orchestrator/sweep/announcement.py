@@ -73,7 +73,9 @@ def describe_sweep(inputs: Inputs) -> list[str]:
         lines.append(f"  pruning after tasks: {rungs(space.prune, tasks) or 'none'}{among}")
         if space.prune.wait:
             lines.append(f"  all stop there, and then the best 1 in {space.prune.reduction} go on")
-    if search.finals_per_stream > 1 or finals != [stream]:
+    if not search.finals_per_stream:
+        lines.append("No final runs: nothing is scored on test")
+    elif search.finals_per_stream > 1 or finals != [stream]:
         lines.append(f"Final runs: {search.finals_per_stream}{each} on each of")
         lines += [f"  {final.title}, order seed {final.order_seed}" for final in finals]
     return lines + [ONE_ORDER] * request.one_order

@@ -21,10 +21,6 @@ class Job(Row):
     starts: list[str] = field(default_factory=list)
     """The name of its state after each task."""
 
-    @property
-    def tasks_done(self) -> int:
-        return len(self.record.accuracies) if self.record else 0
-
     @cached_property
     def blank_record(self) -> Record:
         return self.spec.new_record()

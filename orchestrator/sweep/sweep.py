@@ -8,7 +8,7 @@ from orchestrator.runs.code import source_hashes
 from orchestrator.runs.settings import method_name
 from orchestrator.runs.spec import RunSpec
 from orchestrator.search.draws import Search
-from orchestrator.search.pruning import review, should_prune
+from orchestrator.search.pruning import review, rungs, should_prune
 from orchestrator.search.space import Settings
 from orchestrator.store.manifest import Manifest
 from orchestrator.store.parts import Part, final_label, in_part, ranked, repeat_label
@@ -91,8 +91,8 @@ class Sweep:
         if space.prune is None or record is None or job.id not in method.summary.trials:
             return True
         if not should_prune(space.prune, space.metric, record, method.records):
-            if space.prune.wait:  # It may have been the last to come to a rung.
-                self._reopen_displaced(method)
+            if space.prune.wait and job.tasks_done in rungs(space.prune, record.tasks):
+                self._reopen_displaced(method)  # It was the last to come, and others may pass too.
             return True
         record.pruned_in = method.reuse.search_key
         self._mark(job, "pruned")
@@ -275,6 +275,7 @@ class Sweep:
             {backbone: short_hash(code) for backbone, code in sorted(codes.items())},
             request.options.accept_changed_code,
         )
+        prune = search.space.prune
         space = search.describe() | {"the stream's fingerprint": stream.fingerprint[:12]}
         if earlier and len(set(stream.validation_counts) - {0}) == 1:
             # On even classes these are one figure, so the search is the one that it was.
@@ -296,6 +297,7 @@ class Sweep:
             searched=search.searched,
             log_scaled=search.log_scaled,
             planned=len(search.draws) if search.ranks else 0,
+            waits_within=list(prune.within) if prune and prune.wait else None,
             planned_repeats=search.planned_repeats,
             planned_finals=search.finals_per_stream * sum(map(len, self.final_streams)),
             code=code,
@@ -307,12 +309,13 @@ class Sweep:
     def _tell_changes(self, method: _Method, earlier: Summary) -> None:
         summary = method.summary
         changes = differences(earlier.space, summary.space)
-        lines = [f"Since the last launch, {_brief(change)}." for change in changes]
+        lines = [f"Since the last launch, {change}." for change in changes]
         if dropped := len(earlier.trials.keys() - summary.trials.keys()):
             lines.append(f"Trials that are no longer in the sweep (their files stay): {dropped}.")
         lines += method.reuse.news()
         if summary.planned:
-            finished = sum(trial.finished for trial in method.trials)
+            trials = Part(summary, method.trials, method.finals).trials
+            finished = sum(trial.finished and not trial.held for trial in trials)
             lines.append(f"Resuming: {finished} of {summary.planned} trials are finished.")
         self._tell(method, lines)
 
@@ -325,8 +328,3 @@ class Sweep:
     def _tell(self, method: _Method, lines: list[str]) -> None:
         for line in lines:
             self._say(f"{method.summary.part}: {line}" if method.summary.part else line)
-
-
-def _brief(change: str) -> str:
-    """Two long lists, as of variants, would fill the screen and not show what differs."""
-    return change if len(change) <= 200 else change.partition(" was ")[0] + " has changed"

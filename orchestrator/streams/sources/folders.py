@@ -90,7 +90,8 @@ class Folders:
             by_split[self._splits[parts]][parts] = rest
         unmarked = by_split.pop(None, {})
         marked = "train" in by_split
-        train = _unwrapped(by_split.pop("train") if marked else unmarked, ())
+        known = self._recipe.named("classes")
+        train = _unwrapped(by_split.pop("train") if marked else unmarked, known)
         if not train:
             return {}
         self._refuse_rivals(train)

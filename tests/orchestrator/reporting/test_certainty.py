@@ -28,7 +28,9 @@ def p_values(table, grain=0):
 
 
 def ranking(metric, *records):
-    return Ranking.of(Part(SimpleNamespace(metric=metric), as_rows(*records), []))
+    return Ranking.of(
+        Part(SimpleNamespace(metric=metric, waits_within=None), as_rows(*records), [])
+    )
 
 
 def test_intervals_and_tests_are_scipys():
@@ -126,3 +128,25 @@ def test_lower_costs_win_and_one_runs_seconds_prove_nothing():
     by_size, by_time = ranking("model_bytes", *records), ranking("train_seconds", *records)
     assert by_size.winner.record is records[1] and list(by_size.tied.values()) == [2]
     assert list(by_time.tied.values()) == [2, 9]
+
+
+@pytest.mark.parametrize("metric", ["mean_class_accuracy", "incremental_accuracy", THIRDS[0]])
+def test_a_lone_survivor_is_set_beside_the_pruned_where_they_stopped(tmp_path, metric):
+    """It stood at 80% then, give or take one point, and ends far below them all."""
+
+    def trial(lr, *correct, **changes):
+        stream = {"validation_counts": [1000] * 3}
+        return make_record(
+            [*correct], split="validation", stream=stream, config={"lr": lr}, **changes
+        )
+
+    winner = trial(1, [800], [800, 800], [100, 100, 100])
+    close, behind = (trial(n, [n], [n, n], status="pruned") for n in (790, 700))
+    both = write_sweep(tmp_path / "a", [winner, behind, close], searched=["lr"], metric=metric)
+    assert (
+        Ranking.of(both)
+        .verdict()
+        .endswith("Of 2 pruned trials, 1 had not fallen clearly behind the winner when stopped: 3.")
+    )
+    one = write_sweep(tmp_path / "b", [winner, behind], searched=["lr"], metric=metric)
+    assert "Every pruned trial was clearly behind" in Ranking.of(one).verdict()

@@ -298,6 +298,16 @@ def test_classes_are_matched_by_name(model, runs, images, tmp_path):
         model.evaluate((np.zeros((2, 8, 8)), ["a", "b"]))
 
 
+@pytest.mark.parametrize("folder", ["7", "photos/7", "test/7"])
+def test_a_lone_folder_is_scored_if_the_model_knows_its_name(model, images, tmp_path, folder):
+    lone = shutil.copytree(images / "7", tmp_path / folder)
+    result = model.evaluate(tmp_path)
+    assert result.per_class == {"7": 100 * model(image_files(lone)).count("7") / 44}
+    lone.rename(lone.with_name("seven"))
+    with pytest.raises(BadInput, match="seven"):
+        model.evaluate(tmp_path)
+
+
 def test_a_pt2_file_scores_any_number_of_images_and_holds_no_more(runs, pixels, tmp_path):
     output_of("export", "--run", runs / "tae", "--out", tmp_path / "model.pt2")
     model, program = Predictor(runs / "tae"), torch.export.load(tmp_path / "model.pt2")

@@ -10,15 +10,27 @@ from hypothesis import strategies as st
 from ray import tune
 
 from orchestrator import Asha, Final, LongTail, Space
+from orchestrator.reporting.terminal import closing_lines
 from orchestrator.search.draws import Search
 from orchestrator.search.pruning import review, rungs, should_prune, tasks_reached
 from orchestrator.search.tpe import suggest
+from orchestrator.store.parts import Part
+from orchestrator.store.sweep_folder import DriverState
 from orchestrator.streams.stream import Stream
 from orchestrator.sweep import sweep as sweep_module
 from tests.support.commands import spied_steps
 from tests.support.properties import seeded
 from tests.support.records import make_record
-from tests.support.sweeps import finish, only, open_sweep, outcome, play, start, trials_left
+from tests.support.sweeps import (
+    finish,
+    only,
+    open_sweep,
+    outcome,
+    play,
+    play_one,
+    start,
+    trials_left,
+)
 from tests.support.toy import Toy
 
 SPACE = Space(
@@ -302,3 +314,29 @@ def test_a_sweep_from_before_the_default_metric_keeps_its_draws_and_verdicts(dig
     for _ in range(2):
         assert outcome(open_sweep(tmp_path, space, digits)) == outcome(old)
     assert "pruned" in {trial.record.status for trial in only(old).trials}
+
+
+def test_a_trial_is_waiting_until_its_own_rivals_have_come_to_its_rung(digits, tmp_path):
+    params = {"lr": tune.grid_search([0.01, 0.1]), "batch_size": tune.grid_search([8, 16])}
+    space = replace(SPACE, params=params, prune=Asha(reduction=8, within="lr", wait=True))
+    sweep, driver = open_sweep(tmp_path, space, digits), DriverState(token="")
+    list(play_one(sweep, first := sweep.take(), digits))
+    (stored,) = Part.read(sweep.out)
+    assert first.record.status == "pruned"
+    assert [stored.trials[0].state(one) for one in (driver, None)] == ["waiting", "unfinished"]
+    open_sweep(tmp_path, space, digits, said := [])
+    assert "Resuming: 0 of 4 trials are finished." in said
+    list(play_one(sweep, second := sweep.take(), digits))
+    assert second.settings["lr"] == first.settings["lr"]
+    assert [row.state(driver) for row in only(sweep).trials].count("pruned") == 1
+
+
+def test_a_search_can_leave_the_test_split_unseen_and_score_its_winner_later(digits, tmp_path):
+    searching = open_sweep(tmp_path, replace(SPACE, final=Final(best=0)), digits)
+    assert not only(searching).complete
+    assert finish(searching, digits, finals=True) == 2 * 5
+    (part,) = Part.read(searching.out)
+    assert part.complete and not (tmp_path / "final").exists()
+    assert closing_lines([part])[0].startswith("Best settings (trial")
+    assert finish(scoring := open_sweep(tmp_path, SPACE, digits), digits, finals=True) == 5
+    assert only(scoring).complete
