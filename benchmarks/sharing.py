@@ -1,6 +1,7 @@
 """Shortened sweeps beside each other: by default TaE's as it ships, and unshared and unpruned.
 
 Each runs one trial at a time, and is timed in the processor seconds of all its processes.
+Then the plain loop does each of the first sweep's runs, if that is one of TaE's.
 """
 
 import argparse
@@ -12,6 +13,9 @@ from contextlib import suppress
 from pathlib import Path
 
 import psutil
+
+from benchmarks.plain.sweep import plain_seconds
+from orchestrator.store.location import Location
 
 SPACE = Path(__file__).with_name("spaces") / "shortened.py"
 
@@ -39,9 +43,16 @@ def main() -> None:
     parser.add_argument("--out", type=Path, required=True, help="a new folder for the sweeps")
     parser.add_argument("sweeps", nargs="*", default=["tae-plain", "tae"])
     arguments = parser.parse_args()
-    seconds = [processor_seconds(name, arguments.data, arguments.out) for name in arguments.sweeps]
-    for name, own in zip(arguments.sweeps, seconds, strict=True):
-        print(f"{name}: {own:.0f} s, {seconds[0] / own:.2f}×")
+    seconds = {
+        one: processor_seconds(one, arguments.data, arguments.out) for one in arguments.sweeps
+    }
+    if (first := arguments.sweeps[0]).startswith("tae"):
+        seconds["the plain loop"] = plain_seconds(Location.of(arguments.out / first))
+    for name, own in seconds.items():
+        ratios = (
+            f"{other / own:.2f}× {rival}" for rival, other in seconds.items() if rival != name
+        )
+        print(f"{name}: {own:.0f} s; its speed is {', '.join(ratios)}")
 
 
 if __name__ == "__main__":

@@ -33,14 +33,15 @@ class BasicBlock(nn.Module):
         return F.relu(residual + maps, inplace=True)
 
 
-def resnet32() -> nn.Module:
-    widths = [16] * 6 + [32] * 5 + [64] * 5
+def resnet(depth: int = 5) -> nn.Module:
+    """By default, ResNet-32."""
+    widths = [16] * (depth + 1) + [32] * depth + [64] * depth
     return nn.Sequential(
         nn.Conv2d(3, 16, 3, 1, 1, bias=False),
         nn.BatchNorm2d(16),
         nn.ReLU(inplace=True),
         *map(BasicBlock, widths, widths[1:]),
-        nn.AvgPool2d(8),
+        nn.AdaptiveAvgPool2d(1),
         nn.Flatten(),
     )
 

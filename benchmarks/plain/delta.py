@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torchvision import transforms
 
-from benchmarks.plain.common import STANDARDISE, Pictures, batches, count_correct, resnet32
+from benchmarks.plain.common import STANDARDISE, Pictures, batches, count_correct, resnet
 from benchmarks.timing.work import BATCH, CLASSES, Pieces, Plan
 
 VIEW = transforms.Compose(
@@ -26,7 +26,7 @@ MEMORY = 2000
 
 def pieces(plan: Plan) -> Pieces:
     device, size = plan.device, BATCH["delta"]
-    encoder, projector, classifier = resnet32(), nn.Linear(64, 128), nn.Linear(64, CLASSES)
+    encoder, projector, classifier = resnet(), nn.Linear(64, 128), nn.Linear(64, CLASSES)
     everything = nn.ModuleList([encoder, projector, classifier]).to(device)
     stage1, stage2 = (
         torch.optim.SGD(module.parameters(), 1e-3, weight_decay=1e-4)

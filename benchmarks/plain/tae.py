@@ -9,23 +9,25 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torchvision import transforms
 
-from benchmarks.plain.common import PLAIN, Pictures, batches, count_correct, resnet32
-from benchmarks.timing.work import EXEMPLARS_TIMED, Images, Pieces, Plan
+from benchmarks.plain.common import PLAIN, Pictures, batches, count_correct, resnet
+from benchmarks.timing.work import Images, Pieces, Plan
 
-AUGMENTED = transforms.Compose(
-    [
-        transforms.RandomCrop(32, padding=4),
-        transforms.RandomHorizontalFlip(),
-        transforms.ColorJitter(brightness=63 / 255),
-        PLAIN,
-    ]
-)
+
+def augmented(side: int) -> transforms.Compose:
+    return transforms.Compose(
+        [
+            transforms.RandomCrop(side, padding=side // 8),
+            transforms.RandomHorizontalFlip(),
+            transforms.ColorJitter(brightness=63 / 255),
+            PLAIN,
+        ]
+    )
 
 
 class Expanding(nn.Module):
-    def __init__(self) -> None:
+    def __init__(self, depth: int = 5) -> None:
         super().__init__()
-        self.branches = nn.ModuleList([resnet32()])
+        self.branches = nn.ModuleList([resnet(depth)])
         self.head = nn.Linear(64, 1)
 
     def features(self, images: Tensor) -> Tensor:
@@ -40,8 +42,9 @@ class Expanding(nn.Module):
 
 
 def pieces(plan: Plan) -> Pieces:
-    device, model = plan.device, Expanding()
-    memory = (np.empty((0, 32, 32, 3), np.uint8), np.empty(0, np.int64))
+    device, model = plan.device, Expanding(plan.depth)
+    side = plan.test_images()[0].shape[1]
+    memory = (np.empty((0, side, side, 3), np.uint8), np.empty(0, np.int64))
     for task in range(plan.tasks):
         new, classes = plan.training_images(task), (task + 1) * plan.classes_a_task
         both = join(new, memory)
@@ -65,7 +68,8 @@ def pieces(plan: Plan) -> Pieces:
         )
         weights = torch.tensor(0.03 / (1 - 0.97 ** np.bincount(both[1]))).float().to(device)
         held = [weight.detach().clone() for weight in model.branches[-1].parameters()]
-        loader = batches(Pictures(both, AUGMENTED), device, steps=plan.steps)
+        pictures = Pictures(both, augmented(side))
+        loader = batches(pictures, device, plan.batch, plan.steps_on(task, len(pictures)))
         model.branches[-1].train()
         for kind, steps in plan.blocks():
             for images, labels in itertools.islice(loader, steps):
@@ -79,9 +83,9 @@ def pieces(plan: Plan) -> Pieces:
                 loss.item()
             yield task, kind, steps
 
-        memory = join(memory, herd(model.eval(), new, device))
+        memory = join(memory, herd(model.eval(), new, device, plan.exemplars))
         yield task, "herd", len(new[1])
-        test = plan.test_images()
+        test = plan.test_images(task)
         for _ in range(plan.samples):
             count_correct(model, test, device)
             yield task, "evaluate", plan.scored
@@ -112,13 +116,13 @@ def encode(model: Expanding, images: Images, device: str) -> Tensor:
     return torch.cat([model.features(batch) for batch, _ in batches(Pictures(images), device)])
 
 
-def herd(model: Expanding, images: Images, device: str) -> Images:
+def herd(model: Expanding, images: Images, device: str, exemplars: int) -> Images:
     features, (pixels, labels) = F.normalize(encode(model, images, device)).cpu().numpy(), images
     picks: list[int] = []
     for label in np.unique(labels):
         left, total = np.flatnonzero(labels == label), 0
         mean = features[left].mean(0)
-        for count in range(1, EXEMPLARS_TIMED + 1):
+        for count in range(1, min(exemplars, len(left)) + 1):
             best = np.linalg.norm(mean - (total + features[left]) / count, axis=1).argmin()
             picks.append(left[best])
             total, left = total + features[left[best]], np.delete(left, best)

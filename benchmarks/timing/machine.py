@@ -5,7 +5,7 @@ import time
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from benchmarks.plain.common import resnet32
+from benchmarks.plain.common import resnet
 from benchmarks.timing.work import BATCH, SIDE, whole_run
 
 
@@ -24,7 +24,7 @@ def matmul_peak(device: str, precision: str) -> float:
 def operations(method: str, tasks: int) -> float:
     """Of the convolutions in a full-length run's first tasks. A backward pass counts as two."""
     with FlopCounterMode(display=False) as counter:
-        resnet32().eval()(torch.zeros(1, 3, SIDE, SIDE))
+        resnet().eval()(torch.zeros(1, 3, SIDE, SIDE))
     passes = 0
     for task, work in enumerate(whole_run(method)[:tasks]):
         if method == "delta":

@@ -38,6 +38,10 @@ class Plan:
     scored: int
     """Images in one sample of evaluation."""
     tasks: int
+    depth: int = 5
+    """Blocks in each of the ResNet's three stages."""
+    batch: int = BATCH["tae"]
+    exemplars: int = EXEMPLARS_TIMED
 
     @property
     def steps(self) -> int:
@@ -46,6 +50,9 @@ class Plan:
     @property
     def classes_a_task(self) -> int:
         return CLASSES // TASKS[self.method]
+
+    def steps_on(self, task: int, images: int) -> int:
+        return self.steps
 
     def blocks(self) -> list[tuple[Kind, int]]:
         sample: tuple[Kind, int] = ("step", self.block)
@@ -58,7 +65,7 @@ class Plan:
         whole = BATCH["tae"] * (1 if self.device == "cpu" else 8)
         return self._images(task, whole - EXEMPLARS_TIMED * task * self.classes_a_task)
 
-    def test_images(self) -> Images:
+    def test_images(self, task: int = 0) -> Images:
         return self._images(0, self.scored)
 
     def _images(self, task: int, count: int) -> Images:
