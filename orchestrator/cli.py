@@ -1,6 +1,8 @@
 """What the commands share: options, messages and exit status."""
 
 import argparse
+import atexit
+import gc
 import sys
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -32,6 +34,7 @@ SOURCE_OPTIONS = {
 
 def execute(command: Callable[[Stop], int]) -> NoReturn:
     stop = Stop()
+    atexit.register(gc.freeze)  # Or Python takes a second to collect torch on its way out.
     # Any class or file name must print, whatever the locale.
     cast(TextIOWrapper, sys.stdout).reconfigure(encoding="utf-8", errors="surrogateescape")
     try:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from orchestrator import cli
+from orchestrator.startup import heavy_imports
 from orchestrator.stopping import Stop
 
 if TYPE_CHECKING:
@@ -27,8 +28,9 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
 
 
 def open_model(arguments: argparse.Namespace) -> "Predictor":
-    from orchestrator.runs.predictor import Predictor
-    from orchestrator.store.parts import QUICK_WARNING
+    with heavy_imports():
+        from orchestrator.runs.predictor import Predictor
+        from orchestrator.store.parts import QUICK_WARNING
 
     names = ("run", "method", "seed", "task", "code", "accept_changed_code")
     model = Predictor(**{name: getattr(arguments, name) for name in names})
@@ -48,7 +50,8 @@ def main(stop: Stop) -> int:
     if arguments.temperature is not None and arguments.top is None:
         parser.error("--temperature changes only the probabilities of --top")
 
-    from orchestrator.runs.predictor import image_files
+    with heavy_imports():
+        from orchestrator.runs.predictor import image_files
 
     files = [file for place in arguments.places for file in image_files(place)]
     model = open_model(arguments)

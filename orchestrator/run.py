@@ -3,6 +3,7 @@
 import argparse
 
 from orchestrator import cli
+from orchestrator.startup import heavy_imports
 from orchestrator.stopping import Stop
 
 
@@ -43,12 +44,13 @@ def parse_arguments() -> argparse.Namespace:
 def main(stop: Stop) -> int:
     arguments = parse_arguments()
 
-    from orchestrator.runs.device import choose_device
-    from orchestrator.runs.final import Order, run_final
-    from orchestrator.runs.run import RunOptions
-    from orchestrator.runs.tensorboard import log_latest_task
-    from orchestrator.store.location import Location
-    from orchestrator.store.record import LOG, RECORD
+    with heavy_imports():
+        from orchestrator.runs.device import choose_device
+        from orchestrator.runs.final import Order, run_final
+        from orchestrator.runs.run import RunOptions
+        from orchestrator.runs.tensorboard import log_latest_task
+        from orchestrator.store.location import Location
+        from orchestrator.store.record import LOG, RECORD
 
     order = Order(
         stream=arguments.stream,

@@ -9,6 +9,7 @@ from fractions import Fraction
 
 from orchestrator import cli
 from orchestrator.cluster.environment import prepare_environment
+from orchestrator.startup import heavy_imports
 from orchestrator.stopping import Stop
 
 
@@ -53,9 +54,10 @@ def main(stop: Stop) -> int:
     given = vars(parse_arguments())
     given |= {"address": prepare_environment(given["address"]), "set": dict(given["set"])}
 
-    from orchestrator.search.space_file import load_space_file
-    from orchestrator.sweep.launch import launch
-    from orchestrator.sweep.request import Options, make_request
+    with heavy_imports():
+        from orchestrator.search.space_file import load_space_file
+        from orchestrator.sweep.launch import launch
+        from orchestrator.sweep.request import Options, make_request
 
     file = load_space_file(given.pop("space"))
     command = shlex.join(["python", "-m", "orchestrator.tune", *map(_public, sys.argv[1:])])

@@ -12,25 +12,29 @@ from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppres
 from dataclasses import dataclass
 from typing import Any, Final
 
-import ray
-import torch
-from ray import tune
+from orchestrator.startup import heavy_imports
 
-from algos.learner import Learner
-from orchestrator.cluster.parcel import Parcel
-from orchestrator.cluster.resources import Share
-from orchestrator.errors import BadInput, StorageError, Superseded
-from orchestrator.runs.device import choose_device
-from orchestrator.runs.features import FEATURES
-from orchestrator.runs.run import Run, RunOptions
-from orchestrator.runs.spec import RunSpec
-from orchestrator.runs.starts import Starts
-from orchestrator.runs.tensorboard import log_latest_task
-from orchestrator.stopping import Interrupted
-from orchestrator.store.location import Location
-from orchestrator.store.record import Record
-from orchestrator.store.sweep_folder import STARTS, DriverState, run_folder
-from orchestrator.streams.stream import RunData
+# A worker loads this module first.
+with heavy_imports():
+    import ray
+    import torch
+    from ray import tune
+
+    from algos.learner import Learner
+    from orchestrator.cluster.parcel import Parcel
+    from orchestrator.cluster.resources import Share
+    from orchestrator.errors import BadInput, StorageError, Superseded
+    from orchestrator.runs.device import choose_device
+    from orchestrator.runs.features import FEATURES
+    from orchestrator.runs.run import Run, RunOptions
+    from orchestrator.runs.spec import RunSpec
+    from orchestrator.runs.starts import Starts
+    from orchestrator.runs.tensorboard import log_latest_task
+    from orchestrator.stopping import Interrupted
+    from orchestrator.store.location import Location
+    from orchestrator.store.record import Record
+    from orchestrator.store.sweep_folder import STARTS, DriverState, run_folder
+    from orchestrator.streams.stream import RunData
 
 POLL_SECONDS = 1.0
 # A network file system can take this long to show another machine's write.
@@ -70,7 +74,8 @@ class RunTrainable(tune.Trainable):
         self._parcel = parcel
         signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])  # Inherited from our own Ray.
         # The first optimiser takes seconds to import its parts, which would pass for a slow step.
-        torch.optim.SGD([torch.zeros(1)])
+        with heavy_imports():
+            torch.optim.SGD([torch.zeros(1)])
         self._run: Run | None = None
         self._terminated, self._polled_at = False, -math.inf
 
