@@ -14,6 +14,7 @@ from orchestrator.streams.longtail import CUTTING_FIELDS, LongTail
 from orchestrator.streams.scored import scored_images
 from orchestrator.streams.source import refusal
 from orchestrator.streams.sources.folders import NoClasses
+from orchestrator.streams.sources.lists import class_name
 from orchestrator.streams.sources.survey import composed
 from orchestrator.streams.sources.wording import some
 
@@ -61,11 +62,11 @@ def evaluate(model: "Predictor", data: Any, options: Mapping[str, Any]) -> Evalu
     wanted = set(recipe.named("classes") or names)
     if strangers := sorted(wanted - set(names)):
         raise BadInput(f"The data has no class {some(strangers)}, only {some(names)}.")
-    own = {composed(name): label for label, name in enumerate(model.classes)}
+    own = _labels(model.classes, names)
     if wanted.isdisjoint(own):
         raise BadInput(
             f"Classes are matched by name, and none matches. The data has {some(sorted(wanted))}; "
-            f"the model has {some(sorted(own))}."
+            f"the model has {some(sorted(model.classes))}."
         )
     as_own = np.array([own.get(name, -1) if name in wanted else -1 for name in names])
     counts, correct = np.zeros((2, len(model.classes)), int)
@@ -94,6 +95,15 @@ def evaluate(model: "Predictor", data: Any, options: Mapping[str, Any]) -> Evalu
         *[f"skipped as unreadable: {len(unreadable):,}"] * bool(unreadable),
     ]
     return _measured(model, counts.tolist(), correct.tolist(), dict(others), notes)
+
+
+def _labels(classes: list[str], names: list[str]) -> dict[str, int]:
+    """A folder 007 and a list's 7 are one class, unless either side tells the two apart."""
+    exact = {composed(name): label for label, name in enumerate(classes)}
+    alike = {class_name(name): label for name, label in exact.items()}
+    if len(alike) < len(exact) or len({*map(class_name, names)}) < len(names):
+        return exact
+    return {name: alike[class_name(name)] for name in names if class_name(name) in alike}
 
 
 def _recipe(data: Any, options: Mapping[str, Any]) -> LongTail:

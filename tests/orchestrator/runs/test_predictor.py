@@ -298,6 +298,16 @@ def test_classes_are_matched_by_name(model, runs, images, tmp_path):
         model.evaluate((np.zeros((2, 8, 8)), ["a", "b"]))
 
 
+def test_a_number_names_its_class_with_any_zeros_unless_both_spellings_are_there(
+    model, images, tmp_path
+):
+    for name in ("007", "3"):
+        shutil.copytree(images / name[-1], tmp_path / name)
+    assert model.evaluate(tmp_path).images == {"3": 44, "7": 44}
+    shutil.copytree(images / "7", tmp_path / "7")
+    assert model.evaluate(tmp_path).unknown == {"007": 44}
+
+
 @pytest.mark.parametrize("folder", ["7", "photos/7", "test/7"])
 def test_a_lone_folder_is_scored_if_the_model_knows_its_name(model, images, tmp_path, folder):
     lone = shutil.copytree(images / "7", tmp_path / folder)
