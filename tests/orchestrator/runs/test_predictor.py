@@ -322,7 +322,8 @@ def test_a_pt2_file_scores_any_number_of_images_and_holds_no_more(runs, pixels, 
     output_of("export", "--run", runs / "tae", "--out", tmp_path / "model.pt2")
     model, program = Predictor(runs / "tae"), torch.export.load(tmp_path / "model.pt2")
     for count in (1, 37):
-        scores = program.module()(torch.tensor(pixels[:count]).permute(0, 3, 1, 2))
+        with torch.no_grad():  # torch 2.9 loads every weight as trainable.
+            scores = program.module()(torch.tensor(pixels[:count]).permute(0, 3, 1, 2))
         np.testing.assert_allclose(scores, model.scores(pixels[:count]), atol=1e-4)
     assert json.loads((tmp_path / "model.pt2.json").read_text())["classes"] == model.classes
     held = [*(program.state_dict | program.constants).values()]
