@@ -1,4 +1,4 @@
-"""iCaRL+, our variant and not the paper's method, in about ten minutes of one core."""
+"""iCaRL+, our variant and not the paper's method, in under ten minutes of one core a run."""
 
 from algos.presets import MODERN
 from orchestrator import LongTail, Space
@@ -6,14 +6,17 @@ from orchestrator import LongTail, Space
 space = Space(
     method="icarl",
     stream=LongTail("cifar100", ratio=0.01, tasks=10),
-    params=MODERN | {"first_epochs": 60, "epochs": 15, "distillation": 4.0},
+    params=MODERN | {"first_epochs": 40, "epochs": 8, "batch_size": 32, "distillation": 2.0},
     variants=[
         {},
-        {"distillation": 10.0},
-        {"view": "strong"},
-        {"distillation": 2.0},
-        {"distillation": 2.0, "input_size": 24},
-        {"distillation": 2.0, "batch_size": 32, "first_epochs": 40, "epochs": 10},
+        {"distillation": 1.0},
+        {"lr": 0.004},
+        {"filter_decay": 0.3},
+        {"weight_average": 0.99},
+        {"logit_adjustment": 0.8},
+        {"logit_adjustment": 1.4},
+        {"label_smoothing": 0.0},
+        {"label_smoothing": 0.3},
     ],
     tune_tasks=4,
 )
