@@ -3,9 +3,10 @@
 from orchestrator import cli
 from orchestrator.predict import add_model_options, open_model
 from orchestrator.stopping import Stop
+from orchestrator.streams.longtail import CUTTING_FIELDS
 
 # The model fixes the size of its images, and nothing is cut into tasks.
-READING = [name for name in cli.SOURCE_OPTIONS if name not in ("image_size", "class_order", "head")]
+READING = [name for name in cli.SOURCE_OPTIONS if name not in ("image_size", *CUTTING_FIELDS)]
 
 
 def main(stop: Stop) -> int:
